@@ -1,0 +1,1 @@
+"""wsloop beside its peers. `python -m benchmarks --help` lists the options."""

@@ -1,0 +1,146 @@
+"""What is measured, and on which contenders.
+
+A contender is a package name followed by options for its `new_event_loop`, as in
+"wsloop workers=2". The first contender of a workload is the base of its ratios.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Metric:
+    unit: str
+    lower_is_better: bool = False
+
+
+METRICS = {
+    "rate": Metric("per second"),
+    "p99": Metric("p99, ms", lower_is_better=True),
+    "bytes": Metric("bytes each", lower_is_better=True),
+    "cpu": Metric("% of a core", lower_is_better=True),
+    "cost": Metric("µs each", lower_is_better=True),
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    entry: str  # "module:function" under benchmarks.workloads
+    contenders: tuple[str, ...]
+    args: tuple[object, ...] = ()
+    # The builds on which the figure means something.
+    with_gil: bool = True
+    without_gil: bool = True
+    # Contenders that need a program of their own, because they are not one asyncio loop.
+    entries: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    title: str
+    workloads: tuple[Workload, ...]
+
+
+LOOPS = ("uvloop", "asyncio", "zuvloop", "rloop", "wsloop")
+PAIR = ("uvloop", "wsloop")
+ONE, TWO, EIGHT = (f"wsloop workers={count}" for count in (1, 2, 8))
+PER_THREAD = "uvloop per thread"
+WHOLE_APP = "wsloop workers=2 parallel=True"
+NO_WORKERS = "wsloop parallel=False"
+STEALING = ("asyncio", TWO)
+
+# fmt: off
+SUITES = (
+    Suite("scheduling", "Scheduling", (
+        Workload("call_soon", "call_soon chains", "scheduling:call_soon", LOOPS),
+        Workload("gather", "gather of trivial tasks", "scheduling:gather", LOOPS),
+        Workload("sleep0", "sleep(0), 100 tasks", "scheduling:sleep0", LOOPS),
+        Workload("queue", "Queue ping-pong", "scheduling:queue", LOOPS),
+        Workload("call_later", "call_later then cancel", "scheduling:call_later", LOOPS),
+        Workload("executor", "run_in_executor round trips", "scheduling:executor", LOOPS),
+        Workload("threadsafe", "call_soon_threadsafe", "scheduling:threadsafe", LOOPS),
+    )),
+    Suite("network", "Network", (
+        Workload("protocol", "1 KB echo, protocols", "network:protocols", LOOPS, (1024,)),
+        Workload("streams", "1 KB echo, streams", "network:streams", LOOPS, (1024,)),
+        Workload("large", "100 KB echo, streams", "network:streams", LOOPS, (102_400,)),
+        Workload("tls", "1 KB echo, TLS", "network:streams", LOOPS, (1024, True)),
+    )),
+    Suite("udp", "UDP", (
+        Workload("udp", "1 KB echo, UDP", "network:datagrams", LOOPS, (1024,)),
+    )),
+    Suite("web", "Web servers under wrk", (
+        Workload("uvicorn", "uvicorn, bare ASGI", "web:bare_asgi", PAIR),
+        Workload("aiohttp", "aiohttp", "web:aiohttp_handler", PAIR, (0,)),
+    )),
+    Suite("footprint", "Footprint", (
+        Workload("task_memory", "idle task", "footprint:tasks", PAIR),
+        Workload("connection_memory", "idle connection", "footprint:connections", PAIR),
+        Workload("idle", "idle loop", "footprint:idle", PAIR),
+    )),
+    Suite("scaling", "Spawned tasks", (
+        Workload("step_1ms", "steps of 1 ms", "scaling:steps", (ONE, TWO, EIGHT), (1.0, 2),
+                 with_gil=False),
+        Workload("step_20us", "steps of 20 µs", "scaling:steps", (ONE, TWO, EIGHT), (0.02, 50),
+                 with_gil=False),
+        Workload("step_empty", "empty tasks", "scaling:empty_tasks", (ONE, TWO, EIGHT),
+                 with_gil=False),
+        Workload("tree_cpu", "uneven tree, 2 ms CPU leaves", "scaling:tree", (ONE, TWO), (False,),
+                 with_gil=False),
+        Workload("tree_blocking", "uneven tree, 2 ms blocking leaves", "scaling:tree", (ONE, TWO),
+                 (True,)),
+    )),
+    Suite("runtimes", "Other ways to use two cores", (
+        Workload("uneven", "uneven load", "scaling:uneven", (PER_THREAD, TWO), with_gil=False,
+                 entries={PER_THREAD: "scaling:uneven_per_thread"}),
+        Workload("spawn_join", "spawn and join", "scaling:spawn_join", ("tonio", TWO),
+                 with_gil=False, entries={"tonio": "scaling:spawn_join_tonio"}),
+    )),
+    Suite("growth", "Growth", (
+        Workload("tasks_100k", "100,000 spawned tasks", "scaling:many_tasks", (TWO,), (100_000,)),
+        Workload("tasks_1m", "1,000,000 spawned tasks", "scaling:many_tasks", (TWO,), (10**6,)),
+        Workload("timers_100k", "100,000 timers", "scaling:many_timers", (TWO,), (100_000,)),
+        Workload("timers_1m", "1,000,000 timers", "scaling:many_timers", (TWO,), (10**6,)),
+    )),
+    Suite("parallel", "Unmodified apps with parallel=True", (
+        Workload("fastapi_cpu", "FastAPI, 2 ms of CPU", "web:fastapi_handler",
+                 ("uvloop", WHOLE_APP), (2,), with_gil=False),
+        Workload("aiohttp_cpu", "aiohttp, 2 ms of CPU", "web:aiohttp_handler",
+                 ("uvloop", WHOLE_APP), (2,), with_gil=False),
+        Workload("crawler", "httpx crawler", "crawler:crawl",
+                 ("uvloop", WHOLE_APP), with_gil=False),
+        Workload("fastapi_empty", "FastAPI, empty handler", "web:fastapi_handler",
+                 ("uvloop", WHOLE_APP), (0,), with_gil=False),
+    )),
+    Suite("isolation", "Unmodified gathers in the default mode", (
+        Workload("primes", "counting primes", "isolation:primes", STEALING, with_gil=False),
+        Workload("json", "building and hashing JSON", "isolation:documents", STEALING,
+                 with_gil=False),
+        Workload("hashing", "hashing large bytes", "isolation:hashing", STEALING),
+        Workload("compressing", "compressing large bytes", "isolation:compressing", STEALING),
+    )),
+    Suite("overhead", "The default mode where it cannot help", (
+        Workload("creation", "task creation", "scheduling:gather", (NO_WORKERS, TWO)),
+        Workload("switching", "task switching", "scheduling:sleep0", (NO_WORKERS, TWO)),
+        Workload("no_overlap", "counting primes under the GIL", "isolation:primes",
+                 (NO_WORKERS, TWO), without_gil=False),
+    )),
+    Suite("sync", "Channels and locks", (
+        Workload("mpsc", "mpsc against asyncio.Queue", "sync:mpsc", PAIR,
+                 entries={"uvloop": "sync:queue"}),
+        Workload("mutex", "Mutex against asyncio.Lock, contended", "sync:mutex", PAIR, (True,),
+                 entries={"uvloop": "sync:lock"}),
+        Workload("mutex_free", "Mutex against asyncio.Lock, free", "sync:mutex", PAIR, (False,),
+                 entries={"uvloop": "sync:lock"}),
+    )),
+)
+# fmt: on
+
+WORKLOADS = {workload.name: workload for suite in SUITES for workload in suite.workloads}
+
+
+def package_of(contender: str) -> str:
+    return contender.split()[0]

@@ -1,0 +1,115 @@
+"""The project's speed targets, each computed from the results of one interpreter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from .catalog import EIGHT, NO_WORKERS, ONE, PER_THREAD, SUITES, TWO, WHOLE_APP
+from .results import NotMeasured, Results
+
+SCHEDULING, NETWORK = ([workload.name for workload in suite.workloads] for suite in SUITES[:2])
+
+Figure = Callable[[Results], float]
+
+
+@dataclass(frozen=True)
+class Target:
+    title: str
+    figure: Figure
+    bound: float
+    at_most: bool = False
+    unit: str = "x"
+
+    def is_met(self, value: float) -> bool:
+        return value <= self.bound if self.at_most else value >= self.bound
+
+
+def _over(name: str, base: str, contender: str = "wsloop", metric: str = "rate") -> Figure:
+    return lambda results: results.advantage(name, contender, base, metric)
+
+
+def _mean_over_uvloop(names: list[str]) -> Figure:
+    return lambda results: geometric_mean(results.advantage(n, "wsloop", "uvloop") for n in names)
+
+
+def _worst_row(results: Results) -> float:
+    ratios = []
+    for name in SCHEDULING + NETWORK:
+        peers = results.samples.get(name, {}).keys() - {"wsloop"}
+        if not peers:
+            raise NotMeasured(name)
+        ratios += [results.advantage(name, "wsloop", peer) for peer in peers]
+    return min(ratios)
+
+
+def _growth(kind: str) -> Figure:
+    return lambda r: r.median(f"{kind}_1m", TWO, "cost") / r.median(f"{kind}_100k", TWO, "cost")
+
+
+def _share_of_uvloop(name: str, metric: str) -> Figure:
+    return lambda r: r.median(name, "wsloop", metric) / r.median(name, "uvloop", metric)
+
+
+# fmt: off
+TARGETS = (
+    Target("Seven scheduling rows over uvloop, geometric mean", _mean_over_uvloop(SCHEDULING), 2.0),
+    Target("Four network rows over uvloop, geometric mean", _mean_over_uvloop(NETWORK), 1.25),
+    Target("Worst of the eleven rows over its best peer", _worst_row, 0.95),
+    Target("UDP throughput over uvloop", _over("udp", "uvloop"), 1.0),
+    Target("UDP p99 over uvloop's", _share_of_uvloop("udp", "p99"), 1.0, at_most=True),
+    Target("uvicorn throughput over uvloop", _over("uvicorn", "uvloop"), 1.0),
+    Target("uvicorn p99 over uvloop's", _share_of_uvloop("uvicorn", "p99"), 1.0, at_most=True),
+    Target("aiohttp throughput over uvloop", _over("aiohttp", "uvloop"), 1.0),
+    Target("aiohttp p99 over uvloop's", _share_of_uvloop("aiohttp", "p99"), 1.0, at_most=True),
+    Target("Memory of an idle task over uvloop's", _share_of_uvloop("task_memory", "bytes"), 1.0,
+           at_most=True),
+    Target("Memory of an idle connection over uvloop's",
+           _share_of_uvloop("connection_memory", "bytes"), 1.0, at_most=True),
+    Target("CPU used by an idle loop", lambda r: r.median("idle", "wsloop", "cpu"), 0.1,
+           at_most=True, unit="%"),
+    Target("Steps of 1 ms, 2 workers over 1", _over("step_1ms", ONE, TWO), 1.9),
+    Target("Steps of 20 µs, 2 workers over 1", _over("step_20us", ONE, TWO), 1.5),
+    Target("Empty tasks, 2 workers over 1", _over("step_empty", ONE, TWO), 1.0),
+    Target("Empty tasks, 8 workers over 1", _over("step_empty", ONE, EIGHT), 1.0),
+    Target("Uneven tree of CPU leaves, 2 workers over 1", _over("tree_cpu", ONE, TWO), 1.7),
+    Target("Uneven tree of blocking leaves, 2 workers over 1", _over("tree_blocking", ONE, TWO),
+           1.7),
+    Target("Uneven load over one loop per thread", _over("uneven", PER_THREAD, TWO), 1.0),
+    Target("Spawn and join over tonio", _over("spawn_join", "tonio", TWO), 1.0),
+    Target("Cost of a task, 1,000,000 over 100,000", _growth("tasks"), 1.5, at_most=True),
+    Target("Cost of a timer, 1,000,000 over 100,000", _growth("timers"), 1.5, at_most=True),
+    Target("FastAPI with 2 ms of CPU over uvloop", _over("fastapi_cpu", "uvloop", WHOLE_APP), 1.7),
+    Target("aiohttp with 2 ms of CPU over uvloop", _over("aiohttp_cpu", "uvloop", WHOLE_APP), 1.7),
+    Target("httpx crawler over uvloop", _over("crawler", "uvloop", WHOLE_APP), 1.6),
+    Target("Empty FastAPI handler, parallel=True, over uvloop",
+           _over("fastapi_empty", "uvloop", WHOLE_APP), 0.85),
+    Target("Counting primes over asyncio", _over("primes", "asyncio", TWO), 1.6),
+    Target("Building and hashing JSON over asyncio", _over("json", "asyncio", TWO), 1.6),
+    Target("Hashing large bytes over asyncio", _over("hashing", "asyncio", TWO), 1.6),
+    Target("Compressing large bytes over asyncio", _over("compressing", "asyncio", TWO), 1.6),
+    Target("Task creation over parallel=False", _over("creation", NO_WORKERS, TWO), 0.97),
+    Target("Task switching over parallel=False", _over("switching", NO_WORKERS, TWO), 0.97),
+    Target("Work that cannot overlap over parallel=False", _over("no_overlap", NO_WORKERS, TWO),
+           0.95),
+    Target("mpsc over asyncio.Queue on uvloop", _over("mpsc", "uvloop"), 2.0),
+    Target("Contended Mutex over asyncio.Lock on uvloop", _over("mutex", "uvloop"), 1.5),
+    Target("Free Mutex over asyncio.Lock on uvloop", _over("mutex_free", "uvloop"), 1.5),
+)
+# fmt: on
+
+# Measured speed-ups on two cores, from which the serial share is worked out.
+PROJECTED = {
+    "Spawned steps of 1 ms": _over("step_1ms", ONE, TWO),
+    "Spawned steps of 20 µs": _over("step_20us", ONE, TWO),
+    "FastAPI, 2 ms of CPU": _over("fastapi_cpu", "uvloop", WHOLE_APP),
+    "httpx crawler": _over("crawler", "uvloop", WHOLE_APP),
+}
+
+
+def serial_share(speedup_on_two: float) -> float:
+    """Amdahl's law solved for the serial share. Noise can push it under any believable value."""
+    return min(1.0, max(0.01, 2 / speedup_on_two - 1))
+
+
+def projected_speedup(share: float, cores: int) -> float:
+    return 1 / (share + (1 - share) / cores)

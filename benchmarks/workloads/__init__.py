@@ -1,0 +1,1 @@
+"""The measured programs, a module for each suite. Only `benchmarks.child` imports them."""
