@@ -63,7 +63,7 @@ def _run(*command, cwd=None):
 
 
 def _fetch_anyio(work, version):
-    download = "-m pip download --no-deps --no-binary anyio".split()
+    download = ["-m", "pip", "download", "--no-deps", "--no-binary", "anyio"]
     _run(sys.executable, *download, f"anyio=={version}", cwd=work)
     with tarfile.open(work / f"anyio-{version}.tar.gz") as sdist:
         sdist.extractall(work, filter="data")
