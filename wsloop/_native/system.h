@@ -1,0 +1,135 @@
+/* Atomics, locks and the clock. None of this needs a Python thread state. */
+#ifndef WSLOOP_SYSTEM_H
+#define WSLOOP_SYSTEM_H
+
+#include <Python.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <time.h>
+
+/* Arrays of one decay to pointers, so Python syntax can pass a field by address. */
+typedef uint64_t ws_atomic[1];
+typedef pthread_mutex_t ws_mutex[1];
+
+/* A test build defines this to switch threads before every shared access. */
+#ifndef WS_STEP
+#define WS_STEP() ((void)0)
+#endif
+
+/* Sequentially consistent, except for peek (relaxed) and publish (release; partner: load). */
+static inline uint64_t ws_load(uint64_t *cell)
+{
+    WS_STEP();
+    return __atomic_load_n(cell, __ATOMIC_SEQ_CST);
+}
+
+static inline uint64_t ws_peek(uint64_t *cell)
+{
+    WS_STEP();
+    return __atomic_load_n(cell, __ATOMIC_RELAXED);
+}
+
+static inline void ws_store(uint64_t *cell, uint64_t value)
+{
+    WS_STEP();
+    __atomic_store_n(cell, value, __ATOMIC_SEQ_CST);
+}
+
+static inline void ws_publish(uint64_t *cell, uint64_t value)
+{
+    WS_STEP();
+    __atomic_store_n(cell, value, __ATOMIC_RELEASE);
+}
+
+static inline uint64_t ws_exchange(uint64_t *cell, uint64_t value)
+{
+    WS_STEP();
+    return __atomic_exchange_n(cell, value, __ATOMIC_SEQ_CST);
+}
+
+static inline uint64_t ws_fetch_add(uint64_t *cell, int64_t amount)
+{
+    WS_STEP();
+    return __atomic_fetch_add(cell, (uint64_t)amount, __ATOMIC_SEQ_CST);
+}
+
+static inline int ws_compare_and_swap(uint64_t *cell, uint64_t expected, uint64_t value)
+{
+    WS_STEP();
+    return __atomic_compare_exchange_n(cell, &expected, value, 0, __ATOMIC_SEQ_CST,
+                                       __ATOMIC_SEQ_CST);
+}
+
+/* Adds to a statistic that has one writer and any number of readers. */
+static inline void ws_count(uint64_t *cell, uint64_t amount)
+{
+    __atomic_store_n(cell, __atomic_load_n(cell, __ATOMIC_RELAXED) + amount, __ATOMIC_RELAXED);
+}
+
+/* Mutexes guard a few instructions that run no Python code, so the GIL may be held. */
+static inline void ws_mutex_init(pthread_mutex_t *mutex) { pthread_mutex_init(mutex, NULL); }
+static inline void ws_mutex_lock(pthread_mutex_t *mutex) { pthread_mutex_lock(mutex); }
+static inline void ws_mutex_unlock(pthread_mutex_t *mutex) { pthread_mutex_unlock(mutex); }
+
+/* CPython's own thread lock is the portable semaphore that a signal can interrupt. */
+static inline PyThread_type_lock ws_semaphore_new(void)
+{
+    PyThread_type_lock semaphore = PyThread_allocate_lock();
+    if (semaphore == NULL)
+        PyErr_NoMemory();
+    else
+        PyThread_acquire_lock(semaphore, NOWAIT_LOCK);
+    return semaphore;
+}
+
+/* False after a signal or the timeout. A negative timeout never ends. */
+static inline int ws_semaphore_wait(PyThread_type_lock semaphore, int64_t timeout_ns)
+{
+    PY_TIMEOUT_T micros = timeout_ns < 0 ? -1 : (timeout_ns + 999) / 1000;
+    return PyThread_acquire_lock_timed(semaphore, micros, 1) == PY_LOCK_ACQUIRED;
+}
+
+/* Equal to threading.get_ident(). */
+static inline uint64_t ws_thread_id(void)
+{
+#if defined(__GLIBC__) && defined(__x86_64__)
+    uint64_t self; /* glibc keeps pthread_self() here; the call would cost more than the load. */
+    __asm__("mov %%fs:16, %0" : "=r"(self));
+    return self;
+#else
+    return (uint64_t)(uintptr_t)pthread_self();
+#endif
+}
+
+/* The clock of time.monotonic(). */
+static inline int64_t ws_monotonic_ns(void)
+{
+#ifdef __APPLE__
+    return (int64_t)clock_gettime_nsec_np(CLOCK_UPTIME_RAW);
+#else
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+#endif
+}
+
+static inline void ws_spin_until(int64_t deadline_ns)
+{
+    do {
+#if defined(__x86_64__)
+        __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        __asm__ volatile("isb");
+#endif
+    } while (ws_monotonic_ns() < deadline_ns);
+}
+
+#define ws_lowest_bit(bits) __builtin_ctzll(bits)
+#define ws_highest_bit(bits) (63 - __builtin_clzll(bits))
+
+/* One cell for each thread, private to the extension module that uses it. */
+static __thread uint64_t ws_thread_cell __attribute__((unused));
+#define ws_get_thread_cell() (ws_thread_cell)
+#define ws_set_thread_cell(value) ((void)(ws_thread_cell = (value)))
+
+#endif
