@@ -1,0 +1,165 @@
+"""Start, replace and stop the scheduler's threads."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from wsloop._scheduler.monitor import Monitor
+from wsloop._scheduler.shared import Shared
+from wsloop._scheduler.thread import WorkerThread
+from wsloop._scheduler.worker import Worker
+
+# A worker whose thread has slept in one stretch for this long moves, if jobs are starving.
+STUCK_SECONDS = 1.0
+
+
+class Host(Protocol):
+    """What the scheduler needs from the program that it runs jobs for."""
+
+    def new_thread(self) -> WorkerThread: ...
+
+    def furnish(self, thread: WorkerThread) -> AbstractContextManager[object]:
+        """Entered on the thread itself, around all of its work."""
+
+    def stretch_lasts(self, seconds: float) -> None:
+        """Called on the monitor's thread."""
+
+
+@dataclass(eq=False)
+class Member:
+    thread: WorkerThread
+    assigned: Worker | None = None  # Under Crew._lock: the worker to run next.
+    cpu_seconds: float = 0.0  # The monitor's: as of its last visit.
+
+
+def start_thread(name: str, target: Callable[[], None]) -> threading.Thread:
+    """Start a daemon thread that inherits no context variables."""
+    thread = threading.Thread(target=target, name=name, daemon=True)
+    contextvars.Context().run(thread.start)
+    return thread
+
+
+class Crew:
+    def __init__(
+        self, shared: Shared, workers: list[Worker], host: Host, keep_alive: float
+    ) -> None:
+        self._shared = shared
+        self._workers = workers
+        self._host = host
+        self._keep_alive_ns = int(min(keep_alive, 1e6) * 1e9)
+        # Guards all that follows. Reentrant, as a finalizer may spawn while it is held.
+        self._lock = threading.RLock()
+        self._closed = False
+        self._members: dict[Member, threading.Thread] = {}
+        self._running: dict[Worker, Member] = {}
+        self._spares: list[Member] = []
+        self._monitor: threading.Thread | None = None
+
+    def start(self) -> None:
+        """Give every worker a thread. Fewer will do if the system refuses; none will not."""
+        with self._lock:
+            if self._closed or self._running:
+                return
+            try:
+                if self._monitor is None:
+                    self._monitor = start_thread("wsloop-monitor", self._watch)
+                for worker in self._workers:
+                    self._assign(self._recruit(), worker)
+            except RuntimeError as error:
+                if not self._running:
+                    raise RuntimeError(
+                        f"wsloop could not start a worker thread ({error}); raise the limit on "
+                        "threads (ulimit -u), or pass parallel=False"
+                    ) from error
+
+    def threads(self) -> list[WorkerThread]:
+        with self._lock:
+            return [member.thread for member in self._members]
+
+    def relieve(self, thread: WorkerThread) -> None:
+        """Move the worker of a thread that is in a stretch to another thread."""
+        with self._lock:
+            if self._closed:
+                return
+            # Recruit first: if no thread can start, the worker must stay where it is.
+            member = self._spares.pop() if self._spares else self._recruit()
+            worker = thread.take_worker()
+            if worker is None:
+                self._spares.append(member)
+            else:
+                self._assign(member, worker)
+
+    def close(self) -> None:
+        """Refuse new jobs, wake every thread, and wait for the polls under way to end."""
+        with self._lock:
+            self._closed = True
+            members = dict(self._members)
+        self._shared.close()
+        for member in members:
+            member.thread.mailbox.parker.wake()
+        for thread in [*members.values(), self._monitor]:
+            if thread is not None and thread is not threading.current_thread():
+                thread.join()
+
+    def _recruit(self) -> Member:
+        member = Member(self._host.new_thread())
+        name = f"wsloop-worker-{len(self._members)}"
+        self._members[member] = start_thread(name, lambda: self._serve(member))
+        return member
+
+    def _assign(self, member: Member, worker: Worker) -> None:
+        member.assigned = worker
+        self._running[worker] = member
+        member.thread.mailbox.parker.wake()
+
+    def _serve(self, member: Member) -> None:
+        thread = member.thread
+        with self._host.furnish(thread):
+            needed = True
+            while True:
+                with self._lock:
+                    worker, member.assigned = member.assigned, None
+                    if self._closed:
+                        return
+                    if worker is None and member not in self._spares:
+                        self._spares.append(member)
+                    elif worker is None and not needed and not thread.pins:
+                        self._spares.remove(member)
+                        del self._members[member]
+                        return
+                if worker is None:
+                    needed = thread.rest(-1 if thread.pins else self._keep_alive_ns)
+                else:
+                    thread.work(worker)
+
+    def _watch(self) -> None:
+        monitor = Monitor(self._shared, self._workers)
+        while stalls := monitor.next_stalls():
+            for worker, seconds in stalls:
+                with self._lock:
+                    member = self._running[worker]
+                member.thread.expose_jobs()
+                self._host.stretch_lasts(seconds)
+                if self._sleeps(member, seconds) and self._jobs_are_starving():
+                    try:
+                        self.relieve(member.thread)
+                    except RuntimeError:
+                        pass  # No thread to be had; the next visit tries again.
+
+    def _sleeps(self, member: Member, seconds: float) -> bool:
+        """More threads help those who wait, but would only slow those who compute."""
+        ident = self._members[member].ident
+        if ident is None or not hasattr(time, "pthread_getcpuclockid"):
+            return seconds >= STUCK_SECONDS
+        before = member.cpu_seconds
+        member.cpu_seconds = time.clock_gettime(time.pthread_getcpuclockid(ident))
+        return seconds >= STUCK_SECONDS and member.cpu_seconds - before < STUCK_SECONDS / 20
+
+    def _jobs_are_starving(self) -> bool:
+        return self._shared.has_work() and not self._shared.idle.parked()

@@ -1,0 +1,228 @@
+"""The thread that runs a worker's jobs.
+
+A *stretch* is a span in which the thread runs code that may take any time. During one, its
+worker is only lent to it: the monitor may borrow the worker to expose hidden jobs, or give it
+to another thread. A thread that loses its worker finishes its poll and becomes a spare.
+"""
+
+from __future__ import annotations
+
+import cython
+
+if not cython.compiled:
+    from typing import Any
+
+    from wsloop._native.objects import address, borrow_raw, list_push
+    from wsloop._native.system import (
+        atomic,
+        compare_and_swap,
+        count,
+        get_thread_cell,
+        load,
+        publish,
+        set_thread_cell,
+        spin_until,
+        store,
+        thread_id,
+    )
+    from wsloop._scheduler.job import Job, Mailbox
+    from wsloop._scheduler.shared import Shared
+    from wsloop._scheduler.worker import Worker
+
+MAX_LIFO_POLLS = 3
+BUDGET = 128
+
+OWNED = 0  # Only this thread touches its worker, if it has one.
+LENT = 1  # In a stretch: whoever swaps this for BORROWED may use the worker.
+BORROWED = 2
+TAKEN = 3  # The worker went to another thread during this stretch.
+
+
+def current_thread() -> Any:
+    raw = get_thread_cell()
+    return borrow_raw(raw) if raw else None
+
+
+def forget_current_thread() -> None:
+    """In a forked child, the one thread that is left belongs to no scheduler."""
+    set_thread_cell(0)
+
+
+def wake(shared: Shared, job: Job) -> int:
+    """Make a job runnable, from any thread."""
+    if job.transition_to_notified():
+        enqueue(shared, job, True)
+    return 0
+
+
+def enqueue(shared: Shared, job: Job, to_slot: bool) -> int:
+    """Queue a job that the caller has won the right to queue."""
+    if job.pinned is not None:
+        return job.pinned.deliver(job)
+    thread: WorkerThread | None = current_thread()
+    if thread is None or thread.shared is not shared or not thread.schedule_locally(job, to_slot):
+        shared.inject(job)
+    return 0
+
+
+class WorkerThread:
+    """Fields belong to the thread itself unless they say otherwise."""
+
+    if not cython.compiled:
+        shared: Shared
+        mailbox: Mailbox
+        ident: int  # Written once, before any job.
+        lease: atomic
+        worker: Worker | None  # Others read it only under a BORROWED lease.
+        stalled: bool  # Under the lease: the monitor has been here during this stretch.
+        in_stretch: bool
+        keeps_wakes: bool  # False while the present job may run for long with no stretch.
+        budget: int
+        pins: int
+
+    def __init__(self, shared: Shared) -> None:
+        self.shared = shared
+        self.mailbox = Mailbox()
+        self.keeps_wakes = True
+
+    def attach(self) -> None:
+        self.ident = thread_id()
+        set_thread_cell(address(self))
+
+    def detach(self) -> None:
+        set_thread_cell(0)
+
+    def work(self, worker: Worker) -> None:
+        """Run the worker until the scheduler closes or another thread takes it."""
+        self.worker = worker
+        publish(worker.thread_ident, thread_id())
+        while self.worker is not None and not load(self.shared.closed):
+            job = worker.next_job(self.mailbox)
+            if job is None:
+                job = worker.search()
+            if job is not None:
+                worker.found_work()
+                self.run_chain(worker, job)
+            elif not worker.wake_deferred():
+                worker.park(self.mailbox)
+        self.worker = None
+
+    def rest(self, timeout_ns: int) -> bool:
+        """As a spare: run pinned jobs, then sleep. Return False on timeout."""
+        job: Job | None = self.mailbox.jobs.pop()
+        if job is not None:
+            self.budget = BUDGET
+            self.poll(job)
+            return True
+        with cython.nogil:
+            woken = self.mailbox.parker.park(timeout_ns, 0)
+        return woken
+
+    def run_chain(self, worker: Worker, job: Job) -> int:
+        """Poll a job, then the jobs that it hands on through the LIFO slot."""
+        self.budget = BUDGET
+        worker.stats.run_length += 1
+        count(worker.stats.polls, 1)
+        self.poll(job)
+        lifo_polls = 0
+        while self.worker is not None:
+            successor = worker.take_slot()
+            if successor is None or self.budget <= 0:
+                if successor is not None:
+                    worker.push_back(successor)
+                worker.slot_open = worker.slot_allowed
+                break
+            lifo_polls += 1
+            if lifo_polls == MAX_LIFO_POLLS:
+                worker.slot_open = False
+            count(worker.stats.polls, 1)
+            count(worker.stats.lifo_polls, 1)
+            self.poll(successor)
+        return 0
+
+    def poll(self, job: Job) -> int:
+        job.transition_to_running()
+        if job.poll(self):
+            job.transition_to_complete()
+            return 0
+        deferred = job.deferred and job.pinned is None
+        job.deferred = False
+        if job.transition_to_idle():
+            if deferred and self.worker is not None:
+                list_push(self.worker.deferred, job)
+            else:
+                enqueue(self.shared, job, False)
+        return 0
+
+    def count_poll(self) -> None:
+        """For a job that runs many tasks' steps within its own poll."""
+        self.budget = BUDGET
+        if self.worker is not None:
+            count(self.worker.stats.polls, 1)
+
+    def schedule_locally(self, job: Job, to_slot: bool) -> bool:
+        if self.worker is None or not self.keeps_wakes:
+            return False
+        if not self.in_stretch:
+            self.worker.schedule(job, to_slot)
+            return True
+        worker = self.borrow_worker()
+        if worker is None:
+            return False
+        try:
+            worker.schedule(job, to_slot and not self.stalled)
+        finally:
+            self.return_worker()
+        return True
+
+    def begin_stretch(self, now_ns: int, expect_long: bool) -> int:
+        if self.worker is not None:
+            if expect_long:
+                self.worker.expose()
+            self.in_stretch = True
+            self.stalled = expect_long
+            store(self.worker.stretch_began, now_ns)  # Partner: the monitor's last look.
+            publish(self.lease, LENT)
+            self.shared.rouse_monitor()
+        return 0
+
+    def end_stretch(self) -> None:
+        if self.in_stretch:
+            self.in_stretch = False
+            worker = self.borrow_worker()
+            if worker is None:
+                self.worker = None
+            else:
+                publish(worker.stretch_began, 0)
+            publish(self.lease, OWNED)
+
+    def borrow_worker(self) -> Worker | None:
+        """Any thread. Return None unless this one is in a stretch and still has its worker."""
+        while not compare_and_swap(self.lease, LENT, BORROWED):
+            lease = load(self.lease)
+            if lease in (OWNED, TAKEN):
+                return None
+            spin_until(0)  # Borrowers run no Python code, so they neither block nor lose the GIL.
+        return self.worker
+
+    def return_worker(self) -> None:
+        publish(self.lease, LENT)
+
+    def expose_jobs(self) -> None:
+        """Any thread: let thieves reach what waits behind this thread's stretch."""
+        worker = self.borrow_worker()
+        if worker is not None:
+            self.stalled = True
+            try:
+                worker.expose()
+            finally:
+                self.return_worker()
+
+    def take_worker(self) -> Worker | None:
+        """Any thread: take the worker for good, if this thread is in a stretch."""
+        worker = self.borrow_worker()
+        if worker is not None:
+            worker.slot_open = worker.slot_allowed
+            publish(worker.stretch_began, 0)
+            publish(self.lease, TAKEN)
+        return worker

@@ -1,0 +1,169 @@
+"""One worker's choices: what to run next, whom to rob, when to sleep. tokio calls it a core."""
+
+from __future__ import annotations
+
+import cython
+
+if not cython.compiled:
+    from wsloop._native.objects import list_pop, list_size
+    from wsloop._native.system import atomic, count, load, peek
+    from wsloop._scheduler.deque import Deque
+    from wsloop._scheduler.job import Job, Mailbox
+    from wsloop._scheduler.shared import Shared
+    from wsloop._scheduler.stats import Stats
+
+# Long enough to cover another thread's hand-over, and short beside a sleep and a wake-up.
+SPIN_BEFORE_PARKING_NS = 20_000
+# A linear congruential generator picks the first victim; these are Knuth's constants.
+MULTIPLIER = 6364136223846793005
+INCREMENT = 1442695040888963407
+
+
+class Worker:
+    """Used by one thread at a time: the holder of the lease in WorkerThread."""
+
+    if not cython.compiled:
+        shared: Shared
+        deque: Deque
+        stats: Stats
+        slot: Job | None
+        slot_allowed: bool
+        slot_open: bool
+        deferred: list[Job]
+        searching: bool
+        tick: int
+        event_interval: int
+        random_state: int
+        stretch_began: atomic  # When its thread entered code that may block, or 0.
+        thread_ident: atomic
+
+    def __init__(
+        self,
+        shared: Shared,
+        index: int,
+        global_queue_interval: int | None = None,
+        event_interval: int = 61,
+        lifo_slot: bool = True,
+        seed: int = 0,
+    ) -> None:
+        self.shared = shared
+        self.deque = shared.deques[index]
+        self.stats = Stats(global_queue_interval)
+        self.slot_allowed = self.slot_open = lifo_slot
+        self.deferred = []
+        self.event_interval = event_interval
+        self.random_state = hash((seed, index)) % 2**64
+
+    def schedule(self, job: Job, to_slot: bool) -> int:
+        count(self.stats.local_schedules, 1)
+        if to_slot and self.slot_open:
+            displaced = self.slot
+            self.slot = job
+            if displaced is None:
+                return 0
+            job = displaced
+        return self.push_back(job)
+
+    def push_back(self, job: Job) -> int:
+        if self.deque.push(job, self.shared.injector):
+            count(self.stats.overflows, 1)
+        self.shared.idle.notify_one()
+        return 0
+
+    def take_slot(self) -> Job | None:
+        job = self.slot
+        self.slot = None
+        return job
+
+    def wake_deferred(self) -> bool:
+        if not list_size(self.deferred):
+            return False
+        while list_size(self.deferred):
+            self.schedule(list_pop(self.deferred), True)
+        return True
+
+    def expose(self) -> int:
+        """Move the jobs that no thief can see to where one can."""
+        self.wake_deferred()
+        job = self.take_slot()
+        if job is not None:
+            self.push_back(job)
+        return 0
+
+    def next_job(self, mailbox: Mailbox) -> Job | None:
+        self.tick += 1
+        if self.tick % self.event_interval == 0:
+            self.stats.end_run()
+            self.wake_deferred()
+        job: Job | None = None
+        if self.tick % self.stats.interval == 0:
+            self.stats.retune()
+            job = self.shared.injector.pop()
+        if job is None and self.tick & 1:
+            job = mailbox.jobs.pop()  # Taking turns, neither kind of job starves the other.
+        if job is None:
+            job = self.take_slot()
+        if job is None:
+            job = self.deque.pop()
+        if job is None:
+            job = self.deque.refill(self.shared.injector, len(self.shared.deques))
+        if job is None:
+            job = mailbox.jobs.pop()
+        return job
+
+    def search(self) -> Job | None:
+        self.stats.end_run()
+        if not self.searching:
+            self.searching = self.shared.idle.start_searching()
+            if not self.searching:
+                return None
+        workers = len(self.shared.deques)
+        self.random_state = self.random_state * MULTIPLIER + INCREMENT
+        start = (self.random_state >> 33) % workers
+        for step in range(workers):
+            victim = self.shared.deques[(start + step) % workers]
+            if victim is not self.deque:
+                job: Job | None = self.deque.steal_from(victim)
+                if job is not None:
+                    count(self.stats.steals, self.deque.stolen)
+                    count(self.stats.steal_operations, 1)
+                    return job
+        injected: Job | None = self.shared.injector.pop()
+        return injected
+
+    def found_work(self) -> int:
+        if self.searching:
+            self.searching = False
+            if self.shared.idle.stop_searching():
+                self.shared.idle.notify_one()
+        return 0
+
+    def prepare_to_park(self, mailbox: Mailbox) -> int:
+        was_last = self.shared.idle.join_sleepers(mailbox.parker, self.searching)
+        self.searching = False
+        if was_last and self.shared.has_work():
+            self.shared.idle.notify_one()  # Its producer saw us searching and woke nobody.
+        return 0
+
+    def should_leave_park(self, mailbox: Mailbox) -> bool:
+        if mailbox.jobs.size() or load(self.shared.closed):
+            self.searching = not self.shared.idle.leave_sleepers(mailbox.parker)
+            return True
+        self.searching = not self.shared.idle.is_sleeper(mailbox.parker)
+        return self.searching
+
+    def park(self, mailbox: Mailbox) -> int:
+        self.prepare_to_park(mailbox)
+        self.stats.parking()
+        while not self.should_leave_park(mailbox):
+            with cython.nogil:
+                mailbox.parker.park(-1, SPIN_BEFORE_PARKING_NS)
+        self.stats.unparked()
+        return 0
+
+    def snapshot(self) -> dict[str, float | None]:
+        return {
+            **self.stats.snapshot(),
+            "local_queue_depth": self.deque.size(),
+            "thread_id": peek(self.thread_ident) or None,
+        }

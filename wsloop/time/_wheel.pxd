@@ -1,0 +1,43 @@
+cimport cython
+
+from wsloop._native.objects cimport *
+from wsloop._native.system cimport *
+
+cdef int LEVELS, FAR, SPAN_BITS, UNFILED, IN_HEAP
+cdef uint64_t LAST_TICK
+cdef double INFINITY
+
+cdef uint64_t tick_of(double seconds) noexcept
+cdef bint precedes(Entry first, Entry second) noexcept
+
+cdef class Entry:
+    cdef double deadline
+    cdef uint64_t sequence
+    cdef int place, index
+
+@cython.final
+cdef class Wheel:
+    cdef list slots, heap
+    cdef uint64_t occupied[7]
+    cdef uint64_t elapsed, inserted
+    cdef readonly Py_ssize_t size
+
+    cpdef int insert(self, Entry entry, double deadline) except -1
+    @cython.locals(last=Entry)
+    cpdef int cancel(self, Entry entry) except -1
+    cpdef Entry pop_due(self, double now)
+    @cython.locals(entry=Entry, earliest=double)
+    cpdef double next_deadline(self, Py_ssize_t scan_limit) except? -1
+    @cython.locals(level=int, slot=int)
+    cdef int file(self, Entry entry) except -1
+    cdef void mark_empty(self, int slot) noexcept
+    @cython.locals(level=int)
+    cdef int next_slot(self) noexcept
+    cdef uint64_t start_of(self, int slot) noexcept
+    cdef int advance(self, uint64_t tick) except -1
+    @cython.locals(first=Entry)
+    cdef Entry first_in_heap(self)
+    @cython.locals(parent=Entry)
+    cdef int push_heap(self, Entry entry) except -1
+    @cython.locals(last=Entry, child=Entry, sibling=Entry, index=Py_ssize_t, below=Py_ssize_t)
+    cdef int pop_heap(self) except -1

@@ -1,0 +1,217 @@
+"""A hierarchical timer wheel: 6 levels of 64 slots, 1 ms a tick, O(1) insert and cancel.
+
+The wheel only sorts roughly. Entries whose tick has begun move to a small heap, which releases
+them in deadline order, neither early nor rounded up. Entries beyond the top level wait in a
+slot of their own, where they cannot hide nearer ones. The wheel reads no clock and takes no
+lock: its caller passes the time in and serialises the calls.
+"""
+
+from __future__ import annotations
+
+import cython
+
+if not cython.compiled:
+    from wsloop._native.objects import list_get, list_pop, list_push, list_size, list_swap
+    from wsloop._native.system import highest_bit, lowest_bit
+
+LEVELS = 6
+FAR = 384  # The slot after the last level's.
+SPAN_BITS = 36
+LAST_TICK = 2**62
+INFINITY = float("inf")
+
+UNFILED = 0  # Otherwise Entry.place is IN_HEAP, or one more than its slot.
+IN_HEAP = -1
+
+
+def tick_of(seconds: float) -> int:
+    if not seconds > 0:
+        return 0
+    return cython.cast(cython.ulonglong, seconds * 1000) if seconds < 4e15 else LAST_TICK
+
+
+def precedes(first: Entry, second: Entry) -> bool:
+    if first.deadline == second.deadline:
+        return first.sequence < second.sequence
+    return first.deadline < second.deadline
+
+
+class Entry:
+    if not cython.compiled:
+        deadline: float
+        sequence: int
+        place: int
+        index: int
+
+
+class Wheel:
+    if not cython.compiled:
+        slots: list[list[Entry]]
+        occupied: list[int]  # A bit for each slot of each level.
+        heap: list[Entry]  # May hold cancelled entries, which are skipped.
+        elapsed: int
+        inserted: int
+        size: int
+
+    def __init__(self) -> None:
+        # All at once: allocating later could run a finalizer that sets or cancels a timer.
+        self.slots = [[] for _ in range(FAR + 2)]
+        self.heap = []
+
+    def insert(self, entry: Entry, deadline: float) -> int:
+        """An entry is inserted once. A deadline of NaN is due at once, as in asyncio."""
+        entry.deadline = deadline if deadline == deadline else -INFINITY
+        entry.sequence = self.inserted
+        self.inserted += 1
+        self.file(entry)
+        self.size += 1
+        return 0
+
+    def cancel(self, entry: Entry) -> int:
+        if entry.place == UNFILED:
+            return 0
+        slot = entry.place - 1
+        entry.place = UNFILED
+        self.size -= 1
+        if slot >= 0:
+            entries = list_get(self.slots, slot)
+            last = list_pop(entries)
+            if last is not entry:
+                last.index = entry.index
+                list_swap(entries, entry.index, last)
+            elif not list_size(entries):
+                self.mark_empty(slot)
+        return 0
+
+    def pop_due(self, now: float) -> Entry | None:
+        """Remove the earliest entry whose deadline is not after `now`."""
+        tick = tick_of(now)
+        if tick > self.elapsed:
+            self.advance(tick)
+        first = self.first_in_heap()
+        if first is None or first.deadline > now:
+            return None
+        self.pop_heap()
+        first.place = UNFILED
+        self.size -= 1
+        return first
+
+    def next_deadline(self, scan_limit: int) -> float:
+        """The earliest deadline, or a bound below it if that takes over `scan_limit` looks."""
+        first = self.first_in_heap()
+        if first is not None:
+            return first.deadline
+        slot = self.next_slot()
+        if slot < 0:
+            return INFINITY
+        entries = list_get(self.slots, slot)
+        if list_size(entries) > scan_limit:
+            return self.start_of(slot) / 1000.0
+        earliest = INFINITY
+        for index in range(list_size(entries)):
+            entry = list_get(entries, index)
+            earliest = min(earliest, entry.deadline)
+        return earliest
+
+    def clear(self) -> list[Entry]:
+        """Return the entries, so that their finalizers run only once the wheel is in order."""
+        removed = [entry for entries in [self.heap, *self.slots] for entry in entries]
+        for entry in removed:
+            self.cancel(entry)
+        self.heap = []
+        return removed
+
+    def file(self, entry: Entry) -> int:
+        tick = tick_of(entry.deadline)
+        if tick <= self.elapsed:
+            self.push_heap(entry)
+            return 0
+        # The level comes from the highest bit that differs, not from the distance.
+        level = highest_bit(tick ^ self.elapsed) // 6
+        if level >= LEVELS:
+            level = LEVELS
+            slot = FAR
+        else:
+            slot = level * 64 + (tick >> 6 * level & 63)
+        entries = list_get(self.slots, slot)
+        entry.index = list_size(entries)
+        list_push(entries, entry)
+        entry.place = slot + 1
+        self.occupied[level] |= cython.cast(cython.ulonglong, 1) << slot % 64
+        return 0
+
+    def mark_empty(self, slot: int) -> None:
+        self.occupied[slot // 64] &= ~(cython.cast(cython.ulonglong, 1) << slot % 64)
+
+    def next_slot(self) -> int:
+        """No level wraps around, so its lowest occupied slot is its next."""
+        for level in range(LEVELS + 1):
+            if self.occupied[level]:
+                return level * 64 + lowest_bit(self.occupied[level])
+        return -1
+
+    def start_of(self, slot: int) -> int:
+        if slot == FAR:
+            return ((self.elapsed >> SPAN_BITS) + 1) << SPAN_BITS
+        shift = slot // 64 * 6
+        return ((self.elapsed >> shift + 6 << 6) + slot % 64) << shift
+
+    def advance(self, tick: int) -> int:
+        """Jump from slot to slot, refiling each one's entries lower down."""
+        while True:
+            slot = self.next_slot()
+            if slot < 0 or self.start_of(slot) > tick:
+                self.elapsed = max(self.elapsed, tick)
+                return 0
+            # With only far entries left there is nothing to skip over.
+            self.elapsed = tick if slot == FAR else self.start_of(slot)
+            entries = list_get(self.slots, slot)
+            if slot == FAR:
+                # Some will be filed there again, so it trades places with an empty spare.
+                list_swap(self.slots, FAR, list_swap(self.slots, FAR + 1, entries))
+            self.mark_empty(slot)
+            while list_size(entries):
+                self.file(list_pop(entries))
+
+    def first_in_heap(self) -> Entry | None:
+        while list_size(self.heap):
+            first = list_get(self.heap, 0)
+            if first.place == IN_HEAP:
+                return first
+            self.pop_heap()
+        return None
+
+    def push_heap(self, entry: Entry) -> int:
+        index = list_size(self.heap)
+        list_push(self.heap, entry)
+        entry.place = IN_HEAP
+        while index:
+            parent = list_get(self.heap, (index - 1) // 2)
+            if not precedes(entry, parent):
+                break
+            list_swap(self.heap, index, parent)
+            index = (index - 1) // 2
+        list_swap(self.heap, index, entry)
+        return 0
+
+    def pop_heap(self) -> int:
+        """The caller holds the first entry, so nothing is freed here."""
+        last = list_pop(self.heap)
+        size = list_size(self.heap)
+        if size == 0:
+            return 0
+        index = 0
+        while 2 * index + 1 < size:
+            below = 2 * index + 1
+            child = list_get(self.heap, below)
+            if below + 1 < size:
+                sibling = list_get(self.heap, below + 1)
+                if precedes(sibling, child):
+                    child = sibling
+                    below += 1
+            if not precedes(child, last):
+                break
+            list_swap(self.heap, index, child)
+            index = below
+        list_swap(self.heap, index, last)
+        return 0
