@@ -1,0 +1,194 @@
+"""asyncio's private names, and all that differs between its versions.
+
+wsloop runs stock Tasks. Three of a Task's C fields have no setter, so their places are found
+by experiment on import and checked through the Task's own getters.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+import threading
+from asyncio import base_events, constants, events, format_helpers, futures, transports
+
+import cython
+
+if not cython.compiled:
+    from collections.abc import Callable
+    from typing import Any
+
+    from wsloop._native.objects import (
+        address,
+        builtin_identity,
+        builtin_self,
+        field,
+        int_at,
+        is_builtin,
+        set_int_at,
+        swap_field,
+        word_at,
+    )
+
+_events: Any = events
+_base_events: Any = base_events
+_futures: Any = futures
+_tasks: Any = asyncio.tasks
+_helpers: Any = format_helpers
+
+FlowControlMixin: Any = transports._FlowControlMixin
+SENDFILE_NATIVELY = constants._SendfileMode.TRY_NATIVE
+ThreadSafeHandle: Any = getattr(events, "_ThreadSafeHandle", events.Handle)
+convert_future_exception = _futures._convert_future_exc
+extract_stack = _helpers.extract_stack
+format_handle = _base_events._format_handle
+set_nodelay = _base_events._set_nodelay
+set_result_unless_cancelled = _futures._set_result_unless_cancelled
+set_running_loop = events._set_running_loop
+# The moment at which concurrent.futures waits for its threads: before any atexit function.
+before_threads_are_joined = vars(threading)["_register_atexit"]
+
+Task: Any = _tasks._CTask
+Future: Any = _futures._CFuture
+CURRENT_TASK_IS_PER_LOOP = sys.version_info < (3, 14)
+current_task = asyncio.current_task
+enter_task = _tasks._enter_task
+leave_task = _tasks._leave_task
+POINTER = 8
+WAKEUP_IDENTITY = 0  # Any thread may fill this in: all find the same value.
+
+
+def default_policy_class() -> Any:
+    """None on a Python that has no policy API."""
+    private = getattr(asyncio.unix_events, "_DefaultEventLoopPolicy", None)
+    return private or vars(asyncio).get("DefaultEventLoopPolicy")
+
+
+def set_policy(policy: object) -> None:
+    """Without the deprecation warning, which would point at wsloop's own code."""
+    (getattr(events, "_set_event_loop_policy", None) or _events.set_event_loop_policy)(policy)
+
+
+def format_callback(callback: object, args: object, debug: bool) -> str:
+    options = {"debug": debug} if sys.version_info >= (3, 13) else {}
+    return str(_helpers._format_callback_source(callback, args, **options))
+
+
+def tell_server(method: Callable[..., None], transport: object) -> None:
+    """Call a Server's _attach or _detach, which take the transport only from 3.13 on."""
+    if sys.version_info >= (3, 13):
+        method(transport)
+    else:
+        method()
+
+
+def stepped_task(callback: object) -> Any:
+    """The C Task that this callback would run a step of, or None."""
+    global WAKEUP_IDENTITY
+    if type(callback) is STEP_WRAPPER:
+        return field(callback, STEP_TASK_OFFSET)
+    if not is_builtin(callback):
+        return None
+    if builtin_identity(callback) == WAKEUP_IDENTITY:
+        return builtin_self(callback)
+    if WAKEUP_IDENTITY == 0 and getattr(callback, "__name__") == "task_wakeup":  # noqa: B009
+        task = builtin_self(callback)
+        if isinstance(task, Task):
+            WAKEUP_IDENTITY = builtin_identity(callback)
+            return task
+    return None
+
+
+def task_coroutine(task: Any) -> Any:
+    return field(task, CORO_OFFSET)
+
+
+def swap_coroutine(task: Any, coroutine: object) -> Any:
+    return swap_field(task, CORO_OFFSET, coroutine)
+
+
+def must_cancel(task: Any) -> bool:
+    return int_at(task, CANCEL_OFFSET) & CANCEL_MASK != 0
+
+
+def rescind_cancellation(task: Any) -> None:
+    set_int_at(task, CANCEL_OFFSET, int_at(task, CANCEL_OFFSET) & ~CANCEL_MASK)
+
+
+def mark_elsewhere(task: Any, loop: object, finished_future: object) -> int:
+    """Make a running task look like one that has been woken but has not run yet.
+
+    asyncio and anyio both know that state. They know none in which another task is running.
+    """
+    if CURRENT_TASK_IS_PER_LOOP:
+        leave_task(loop, task)
+    swap_field(task, CORO_OFFSET - POINTER, finished_future)
+    return 0
+
+
+def mark_running(task: Any, loop: object) -> int:
+    swap_field(task, CORO_OFFSET - POINTER, None)
+    if CURRENT_TASK_IS_PER_LOOP:
+        enter_task(loop, task)
+    return 0
+
+
+class _ProbeLoop:
+    step: Any
+
+    def get_debug(self) -> bool:
+        return False
+
+    def call_soon(self, step: object, context: object) -> None:
+        self.step = step
+
+
+def _find(holder: object, start: int, value: object) -> int:
+    for offset in range(start, type(holder).__basicsize__, POINTER):
+        if word_at(holder, offset) == address(value):
+            return offset
+    raise _unknown_layout()
+
+
+def _unknown_layout() -> ImportError:
+    return ImportError(
+        f"wsloop does not know the asyncio.Task of Python {sys.version.split()[0]}. "
+        "Upgrade wsloop, or use a Python that it supports"
+    )
+
+
+def _probe() -> None:
+    global STEP_WRAPPER, STEP_TASK_OFFSET, CORO_OFFSET, CANCEL_OFFSET, CANCEL_MASK
+    loop: Any = _ProbeLoop()
+    coroutine = asyncio.sleep(0)
+    task: Any = Task(coroutine, loop=loop, name="wsloop-probe")
+    task._log_destroy_pending = False
+    coroutine.close()
+    own_fields = Future.__basicsize__
+    STEP_WRAPPER = type(loop.step)
+    STEP_TASK_OFFSET = _find(loop.step, 0, task)
+    CORO_OFFSET = _find(task, own_fields, coroutine)
+    del loop.step
+
+    # The first cancel() sets the flag and the count; the second changes only the count.
+    # The flag may share a word with the last of the Future's fields.
+    offsets = range(own_fields - 4, Task.__basicsize__, 4)
+    states = []
+    for _ in range(3):
+        states.append([int_at(task, offset) for offset in offsets])
+        task.cancel()
+    for offset, before, once, twice in zip(offsets, *states, strict=True):
+        if before != once == twice:
+            CANCEL_OFFSET, CANCEL_MASK = offset, before ^ once
+    rescind_cancellation(task)
+    if task._must_cancel or word_at(task, CORO_OFFSET - POINTER):
+        raise _unknown_layout()
+    swap_field(task, CORO_OFFSET - POINTER, loop)
+    waiter = task._fut_waiter
+    swap_field(task, CORO_OFFSET - POINTER, None)
+    if waiter is not loop:
+        raise _unknown_layout()
+
+
+STEP_WRAPPER: Any = None
+STEP_TASK_OFFSET = CORO_OFFSET = CANCEL_OFFSET = CANCEL_MASK = 0
+_probe()

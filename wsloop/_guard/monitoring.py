@@ -1,0 +1,220 @@
+"""The guard's events on Python 3.12 and later, from sys.monitoring.
+
+Starts, resumes, throws and unwinds are heard everywhere; all else only in the code objects that
+need it. Places that can never matter switch their event off after the first time.
+"""
+
+from __future__ import annotations
+
+import sys
+import types
+import weakref
+
+import cython
+
+if not cython.compiled:
+    from typing import Any
+
+    from wsloop._guard.rules import NEUTRAL, PARALLEL, WATCHED, Rules, is_always_this_callee
+    from wsloop._guard.thread import GuardedThread, stepping_thread
+    from wsloop._native.frames import (
+        CO_COROUTINE,
+        END_ASYNC_FOR,
+        END_SEND,
+        GET_ANEXT,
+        GET_AWAITABLE,
+        PUSH_EXC_INFO,
+        code_flags,
+        current_frame,
+        instruction,
+    )
+    from wsloop._native.objects import argument, arguments, keywords, new_method
+
+monitoring: Any = getattr(sys, "monitoring")  # noqa: B009 (mypy may be checking for 3.11)
+events = monitoring.events
+DISABLE = monitoring.DISABLE
+get_local_events = monitoring.get_local_events
+CALLS = events.CALL
+EXITS = events.PY_RETURN | events.PY_YIELD
+IN_PARALLEL_CODE = CALLS | EXITS | events.INSTRUCTION
+RESUMED_AFTER_YIELD = 1
+
+# Changed under the lock in `hooks`; callbacks read them from any thread.
+tool = -1
+live_rules: list[Rules] = []
+instrumented: weakref.WeakValueDictionary[int, types.CodeType] = weakref.WeakValueDictionary()
+
+
+def listen_in(code: types.CodeType, wanted: int) -> int:
+    if tool >= 0:
+        present: int = get_local_events(tool, code)
+        if present & wanted != wanted:
+            instrumented[id(code)] = code
+            monitoring.set_local_events(tool, code, present | wanted)
+    return 0
+
+
+def rules_for(thread: GuardedThread | None) -> Rules:
+    """Outside a step, any loop's rules can say that an event is still needed."""
+    return thread.rules if thread is not None else live_rules[0]
+
+
+def settle(code: types.CodeType, frame: int) -> Any:
+    """Stop hearing of code that every live loop thinks neutral."""
+    verdict = DISABLE
+    for rules in live_rules[:]:
+        role = rules.role(code, frame)
+        if role == WATCHED:
+            listen_in(code, CALLS)
+        elif role != NEUTRAL:
+            verdict = None
+    return verdict
+
+
+def entered(code: types.CodeType, offset: int, thrown: object) -> Any:
+    thread = stepping_thread()
+    frame = current_frame()
+    role = rules_for(thread).role(code, frame)
+    if role <= WATCHED:
+        return settle(code, frame) if thrown is None else None
+    if thread is None:
+        return None
+    if role == PARALLEL:
+        listen_in(code, IN_PARALLEL_CODE)
+        if thrown is not None:
+            if isinstance(thrown, GeneratorExit):
+                thread.keeps_lock = thread.locked  # A finalizer, maybe in the middle of anything.
+        elif offset < 0 or instruction(code, offset, 2) >> 8 & 3 == RESUMED_AFTER_YIELD:
+            thread.await_completed(frame)
+    elif not thread.locked:
+        if thread.affine_code_entered(code, role, frame):
+            listen_in(code, EXITS)
+    elif thread.cancelled_elsewhere and "uncancel" in code.co_names:
+        listen_in(code, EXITS)
+    return None
+
+
+def on_start(_: Any, values: arguments, count: int, names: keywords) -> Any:
+    return entered(argument(values, 0), -1, None)
+
+
+def on_resume(_: Any, values: arguments, count: int, names: keywords) -> Any:
+    return entered(argument(values, 0), argument(values, 1), None)
+
+
+def on_throw(_: Any, values: arguments, count: int, names: keywords) -> Any:
+    return entered(argument(values, 0), -1, argument(values, 2))
+
+
+def on_leave(_: Any, values: arguments, count: int, names: keywords) -> Any:
+    thread = stepping_thread()
+    if thread is not None:
+        thread.frame_left(argument(values, 0), current_frame(), argument(values, 2))
+
+
+def on_instruction(_: Any, values: arguments, count: int, names: keywords) -> Any:
+    code = argument(values, 0)
+    opcode = instruction(code, argument(values, 1), 2) & 0xFF
+    if opcode not in (GET_AWAITABLE, GET_ANEXT, END_SEND, END_ASYNC_FOR, PUSH_EXC_INFO):
+        return DISABLE
+    thread = stepping_thread()
+    frame = current_frame()
+    if thread is None or thread.rules.role(code, frame) != PARALLEL:
+        return None
+    if opcode in (GET_AWAITABLE, GET_ANEXT):
+        thread.await_began(frame)
+    elif opcode == PUSH_EXC_INFO:
+        thread.try_to_drop(frame)  # An await may have completed by raising.
+    else:
+        thread.await_completed(frame)
+    return None
+
+
+def on_call(_: Any, values: arguments, count: int, names: keywords) -> Any:
+    code = argument(values, 0)
+    offset: int = argument(values, 1)
+    callee = argument(values, 2)
+    thread = stepping_thread()
+    role = rules_for(thread).role_of_callee(callee)
+    if instruction(code, offset + 2, 2) & 0xFF == GET_AWAITABLE:
+        if thread is not None:
+            thread.python_await = current_frame() if is_coroutine_function(callee) else 0
+    elif role == NEUTRAL and is_always_this_callee(code, callee):
+        for rules in live_rules[:]:
+            if rules.role_of_callee(callee) != NEUTRAL:
+                return None
+        return DISABLE
+    if thread is not None and not thread.locked:
+        thread.call_began(role, current_frame() + 1)
+    return None
+
+
+def on_compiled_return(_: Any, values: arguments, count: int, names: keywords) -> Any:
+    thread = stepping_thread()
+    if thread is not None:
+        thread.compiled_call_ended(current_frame())
+
+
+def is_coroutine_function(callee: Any) -> bool:
+    if type(callee) is types.MethodType:
+        callee = callee.__func__
+    return type(callee) is types.FunctionType and code_flags(callee.__code__) & CO_COROUTINE != 0
+
+
+_leave = new_method(None, b"on_leave", on_leave, b"")
+_compiled_return = new_method(None, b"on_compiled_return", on_compiled_return, b"")
+_CALLBACKS = {
+    events.PY_START: new_method(None, b"on_start", on_start, b""),
+    events.PY_RESUME: new_method(None, b"on_resume", on_resume, b""),
+    events.PY_THROW: new_method(None, b"on_throw", on_throw, b""),
+    events.PY_RETURN: _leave,
+    events.PY_YIELD: _leave,
+    events.PY_UNWIND: _leave,
+    events.INSTRUCTION: new_method(None, b"on_instruction", on_instruction, b""),
+    events.CALL: new_method(None, b"on_call", on_call, b""),
+    events.C_RETURN: _compiled_return,
+    events.C_RAISE: _compiled_return,
+}
+
+
+def install() -> None:
+    global tool
+    # Ids with no customary owner come first; 1 and 2 are coverage's and cProfile's.
+    free = [number for number in (4, 3, 5, 0, 2, 1) if monitoring.get_tool(number) is None]
+    if not free:
+        holders = ", ".join([monitoring.get_tool(number) for number in range(6)])
+        raise RuntimeError(
+            f"wsloop needs a sys.monitoring tool id to run parallel code, but all six are in use "
+            f"({holders}); stop one of those tools, or pass parallel=False"
+        )
+    monitoring.use_tool_id(free[0], "wsloop")
+    tool = free[0]
+    for event, callback in _CALLBACKS.items():
+        monitoring.register_callback(tool, event, callback)
+    monitoring.set_events(
+        tool, events.PY_START | events.PY_RESUME | events.PY_THROW | events.PY_UNWIND
+    )
+
+
+def uninstall() -> None:
+    global tool
+    number, tool = tool, -1
+    monitoring.set_events(number, 0)
+    for reference in instrumented.valuerefs():
+        code = reference()
+        if code is not None:
+            monitoring.set_local_events(number, code, 0)
+    instrumented.clear()
+    for event in _CALLBACKS:
+        monitoring.register_callback(number, event, None)
+    monitoring.free_tool_id(number)
+
+
+def use_rules(rules: list[Rules]) -> None:
+    """Ask again about every place that earlier rules switched off."""
+    live_rules[:] = rules
+    monitoring.restart_events()
+
+
+def hook_thread() -> None:
+    """Nothing to do: sys.monitoring covers every thread."""

@@ -1,0 +1,127 @@
+"""The guard's events on Python 3.11, from a profile hook on each worker thread.
+
+A profile hook cannot see an await complete. So while a parallel frame runs locked, and only
+then, a trace hook watches its instructions. It passes all else on to any tracer already there.
+Compiled awaitables are not heard of; the GIL keeps them whole until they call Python or the loop.
+"""
+
+from __future__ import annotations
+
+import cython
+
+if not cython.compiled:
+    from typing import Any
+
+    from wsloop._guard.rules import PARALLEL, WATCHED
+    from wsloop._guard.thread import GuardedThread, stepping_thread
+    from wsloop._native.frames import (
+        ASYNC_FLAGS,
+        JUMP_BACKWARD_NO_INTERRUPT,
+        RESUME,
+        SEND,
+        YIELD_VALUE,
+        PyTrace_C_CALL,
+        PyTrace_CALL,
+        PyTrace_OPCODE,
+        PyTrace_RETURN,
+        caller,
+        code_flags,
+        current_frame,
+        frame_code,
+        frame_offset,
+        hook_address,
+        instruction,
+        maybe_object,
+        or_none,
+        pass_on,
+        set_profile_hook,
+        swap_trace_hook,
+    )
+    from wsloop._scheduler.thread import current_thread
+
+
+def trace_instructions(thread: GuardedThread, wanted: bool) -> None:
+    if wanted and not thread.tracing:
+        thread.other_tracer = swap_trace_hook(hook_address(on_trace))
+    elif thread.tracing and not wanted:
+        replaced = swap_trace_hook(thread.other_tracer)
+        if replaced != hook_address(on_trace):
+            swap_trace_hook(replaced)  # The task has set a tracer of its own since.
+    thread.tracing = wanted
+
+
+def watch(thread: GuardedThread, frame: int, frame_object: Any) -> int:
+    """`frame` is the one that runs next."""
+    wanted = (
+        thread.locked
+        and frame not in (0, thread.base)
+        and thread.rules.role(frame_code(frame), frame) == PARALLEL
+    )
+    if wanted:
+        running = frame_object if frame == current_frame() else frame_object.f_back
+        running.f_trace_opcodes = True
+    trace_instructions(thread, wanted)
+    return 0
+
+
+def on_profile(_: maybe_object, frame_object: Any, event: int, detail: maybe_object) -> int:
+    thread = stepping_thread()
+    if thread is None:
+        return 0
+    frame = current_frame()
+    if event == PyTrace_CALL:
+        code = frame_code(frame)
+        role = thread.rules.role(code, frame)
+        if role > WATCHED and role != PARALLEL and not thread.locked:
+            thread.affine_code_entered(code, role, frame)
+        elif role == PARALLEL and instruction(code, frame_offset(frame), -2) == RESUME:
+            thread.await_completed(frame)  # RESUME with no argument is a start.
+    elif event == PyTrace_RETURN:
+        code = frame_code(frame)
+        thread.frame_left(code, frame, or_none(detail))
+        if code_flags(code) & ASYNC_FLAGS:
+            thread.keeps_lock = False
+        frame = caller(frame)
+    elif event == PyTrace_C_CALL:
+        if not thread.locked:
+            thread.call_began(thread.rules.role_of_callee(or_none(detail)), frame + 1)
+    else:
+        thread.compiled_call_ended(frame)
+    return watch(thread, frame, frame_object)
+
+
+def on_trace(tracer: maybe_object, frame_object: Any, event: int, detail: maybe_object) -> int:
+    thread: GuardedThread = current_thread()
+    if thread is None:
+        return 0
+    if event != PyTrace_OPCODE or thread.task is None:
+        return pass_on(thread.other_tracer, tracer, frame_object, event, detail)
+    frame = current_frame()
+    code = frame_code(frame)
+    opcode = instruction(code, frame_offset(frame), -2) & 0xFF
+    if thread.rules.role(code, frame) != PARALLEL:
+        return 0
+    if opcode == SEND:
+        thread.keeps_lock = False
+    elif opcode not in (YIELD_VALUE, RESUME, JUMP_BACKWARD_NO_INTERRUPT):
+        thread.try_to_drop(frame)
+    if not thread.locked:
+        frame_object.f_trace_opcodes = False
+        trace_instructions(thread, False)
+    return 0
+
+
+def install() -> None:
+    """Nothing to do for the process as a whole."""
+
+
+def uninstall() -> None:
+    """Each hook goes with its thread."""
+
+
+def use_rules(rules: list[Any]) -> None:
+    """No event is ever switched off, so none needs switching on."""
+
+
+def hook_thread() -> None:
+    set_profile_hook(on_profile)
