@@ -1,0 +1,87 @@
+"""Handles on their way in from threads that do not hold the loop lock, and the loop's doorbell."""
+
+from __future__ import annotations
+
+import os
+
+import cython
+
+if not cython.compiled:
+    from typing import Any
+
+    from wsloop._native.io import ring_bell
+    from wsloop._native.objects import list_push
+    from wsloop._native.system import (
+        atomic,
+        exchange,
+        load,
+        mutex,
+        mutex_init,
+        mutex_lock,
+        mutex_unlock,
+        peek,
+        publish,
+        store,
+    )
+
+
+class Inbox:
+    """The doorbell rings only while the loop sleeps, and only once for each sleep."""
+
+    if not cython.compiled:
+        guard: mutex  # Guards items, and bell_fd against being closed in mid-write.
+        items: list[Any]
+        pending: atomic  # Whether items has any. Set before sleeping is read...
+        sleeping: atomic  # ...and this is set before pending is read, so one side sees the other.
+        bell_fd: int
+        listen_fd: int
+
+    def __cinit__(self) -> None:
+        mutex_init(self.guard)
+        self.items = []
+        self.listen_fd = self.bell_fd = -1
+
+    def open(self) -> None:
+        if hasattr(os, "eventfd"):
+            self.listen_fd = self.bell_fd = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        else:
+            self.listen_fd, self.bell_fd = os.pipe()
+            os.set_blocking(self.listen_fd, False)
+            os.set_blocking(self.bell_fd, False)
+
+    def close(self) -> None:
+        descriptors = {self.listen_fd, self.bell_fd} - {-1}
+        mutex_lock(self.guard)
+        self.listen_fd = self.bell_fd = -1
+        mutex_unlock(self.guard)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+    def after_fork(self) -> None:
+        mutex_init(self.guard)
+
+    def put(self, item: object) -> int:
+        mutex_lock(self.guard)
+        try:
+            list_push(self.items, item)
+            if not peek(self.pending):
+                store(self.pending, 1)
+        finally:
+            mutex_unlock(self.guard)
+        self.wake()
+        return 0
+
+    def swap(self, empty: list[Any]) -> list[Any]:
+        mutex_lock(self.guard)
+        items = self.items
+        self.items = empty
+        publish(self.pending, 0)
+        mutex_unlock(self.guard)
+        return items
+
+    def wake(self) -> None:
+        if load(self.sleeping) and exchange(self.sleeping, 0):
+            mutex_lock(self.guard)
+            if self.bell_fd >= 0:
+                ring_bell(self.bell_fd)
+            mutex_unlock(self.guard)

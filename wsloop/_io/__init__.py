@@ -1,0 +1,1 @@
+"""Descriptors: pollers, the table of readers and writers, and transports."""
