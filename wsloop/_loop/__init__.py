@@ -1,0 +1,1 @@
+"""The event loop itself, which joins the other parts together."""

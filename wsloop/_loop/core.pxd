@@ -1,0 +1,45 @@
+cimport cython
+
+from wsloop._blocking.pool cimport Pool
+from wsloop._guard.thread cimport GuardedThread, stepping_thread
+from wsloop._home.access cimport FOREIGN
+from wsloop._home.handles cimport Handle, ThreadSafeHandle, TimerHandle
+from wsloop._home.home cimport Home
+from wsloop._io.driver cimport Driver
+from wsloop._loop.steps cimport Steps
+from wsloop._loop.turns cimport Turns
+from wsloop._native.objects cimport *
+from wsloop._native.system cimport *
+
+cdef object CoroutineType, Future, Task, NOT_SIMPLE
+cdef tuple TASK_OPTIONS
+
+cdef class Core:
+    cdef readonly Home _home
+    cdef public Driver _driver
+    cdef public Turns _turns
+    cdef public Pool _pool
+    cdef public Steps _steps
+    cdef dict loop_keyword, spawned_code
+    cdef public bint _plain_tasks
+
+    cdef Handle checked(self, Handle handle, str method, callback, tuple args, context)
+    cdef int admit(self, Handle handle) except -1
+    cpdef bint _spend_budget(self) except -1
+
+cdef context_in(arguments values, Py_ssize_t count, keywords names)
+cdef int fill(Handle handle, arguments values, Py_ssize_t first, Py_ssize_t count, context) except -1
+cdef bint is_simple(Home home, context) noexcept
+@cython.locals(timer=TimerHandle)
+cdef set_timer(Home home, double origin, arguments values, Py_ssize_t count, context)
+
+cdef call_soon(loop, arguments values, Py_ssize_t count, keywords names)
+@cython.locals(handle=Handle)
+cdef call_soon_threadsafe(loop, arguments values, Py_ssize_t count, keywords names)
+cdef call_at(loop, arguments values, Py_ssize_t count, keywords names)
+cdef call_later(loop, arguments values, Py_ssize_t count, keywords names)
+cdef time(loop, arguments values, Py_ssize_t count, keywords names)
+cdef get_debug(loop, arguments values, Py_ssize_t count, keywords names)
+cdef create_future(loop, arguments values, Py_ssize_t count, keywords names)
+cdef create_task(loop, arguments values, Py_ssize_t count, keywords names)
+cdef run_in_executor(loop, arguments values, Py_ssize_t count, keywords names)

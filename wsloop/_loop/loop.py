@@ -1,0 +1,365 @@
+"""WSLoop: asyncio's selector loop, with wsloop's parts in place of its queues and transports."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import weakref
+from asyncio import sslproto
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextvars import Context
+from selectors import EVENT_READ, EVENT_WRITE
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, Unpack, cast
+
+from wsloop import _compat, _options
+from wsloop._blocking.pool import Pool
+from wsloop._guard.thread import stepping_thread
+from wsloop._io import pollers
+from wsloop._io.driver import Driver
+from wsloop._io.transport import SocketTransport
+from wsloop._loop.core import Core, add_fast_methods
+from wsloop._loop.metrics import Metrics, WorkerMetrics
+from wsloop._loop.runtime import Runtime, require_coroutine
+from wsloop._loop.steps import AT_HOME, ON_WORKERS
+from wsloop._loop.turns import Turns
+
+T = TypeVar("T")
+
+_stock: Any = asyncio.SelectorEventLoop  # Its private names have no type stubs.
+_open_loops: weakref.WeakSet[WSLoop] = weakref.WeakSet()
+
+
+class WSLoop(Core, asyncio.SelectorEventLoop):
+    """An asyncio event loop with work-stealing workers. `new_event_loop` lists the options."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+        def spawn(
+            self,
+            coro: Coroutine[Any, Any, T],
+            *,
+            name: str | None = None,
+            context: Context | None = None,
+        ) -> asyncio.Task[T]: ...
+
+    _on_creation: ClassVar[Callable[[WSLoop], None] | None] = None  # For --stats.
+    _runtime: Runtime | None = None
+    _time_is_replaced = False
+    # These belong to the thread that runs the loop.
+    _hears_signals = False
+    _run_began: float | None = None
+    _seconds_run = 0.0
+
+    def __init__(self, **options: Unpack[_options.LoopOptions]) -> None:
+        self._closed = True  # If this fails, __del__ must find nothing to close.
+        self._options = _options.parse(options)
+        self._spawning_threads: set[int] = set()  # Each thread adds and removes itself.
+        home = self._home
+        try:
+            home.inbox.open()
+            self._driver = Driver(home, pollers.default_poller(home.inbox.listen_fd))
+            self._turns = Turns(home, self._driver, self._options.event_interval)
+            self._pool = Pool(
+                home, self._options.max_blocking_threads, self._options.thread_keep_alive
+            )
+            if self._options.parallel is not False:
+                self._runtime = Runtime(home, self._turns, self._options)
+                self._steps = self._runtime.steps
+            _stock.__init__(self, self._driver)
+        except BaseException:
+            self._closed = True
+            self._release_parts()
+            raise
+        self._follow_time_method()
+        _open_loops.add(self)
+        if WSLoop._on_creation is not None:
+            WSLoop._on_creation(self)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "time":
+            self._follow_time_method()
+        elif name == "_task_factory":
+            self._plain_tasks = value is None
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        if name == "time":
+            self._follow_time_method()
+
+    def _follow_time_method(self) -> None:
+        """Timers obey a `time` that a subclass or a test has replaced, as asyncio's do."""
+        self._time_is_replaced = self.time != vars(WSLoop)["time"].__get__(self)
+        self._home.clock = self.time if self._time_is_replaced else None
+
+    # Running and closing
+
+    def _run_once(self) -> None:
+        """asyncio calls this until the loop is stopped; here one call does it all."""
+        lock, runtime = self._home.lock, self._runtime
+        if not lock.unshelve():
+            raise RuntimeError("This event loop is already running")
+        try:
+            self._run_began = time.monotonic()
+            if runtime is not None and (runtime.started or runtime.relay is not None):
+                self._hear_signals()
+            relay = runtime.relay if runtime else None
+            (relay or self._turns).run()
+        except KeyboardInterrupt:
+            if runtime is not None:
+                runtime.interrupt_long_steps()
+            raise
+        finally:
+            lock.shelve()
+            if self._run_began is not None:
+                self._seconds_run += time.monotonic() - self._run_began
+            self._run_began = None
+            self._stop_hearing_signals()
+
+    def run_until_complete(self, future: Awaitable[T] | Generator[Any, None, T]) -> T:
+        if self._runtime is None or self._runtime.relay is None:
+            return super().run_until_complete(future)
+        # In whole-app mode, this one task stays on the calling thread.
+        self._check_closed()
+        self._check_running()
+        steps = self._runtime.steps
+        root: Any = asyncio.ensure_future(cast(Any, future), loop=self)
+        if root is not future:
+            root._log_destroy_pending = False
+        route = steps.route_of(root)
+        if route is None or route.place != ON_WORKERS:
+            steps.move(root, AT_HOME)
+        try:
+            result: T = super().run_until_complete(root)
+            return result
+        finally:
+            if root.done():
+                steps.forget(root)
+                if root is not future and not root.cancelled():
+                    root.exception()  # The caller cannot retrieve it.
+            elif route is None:
+                root.add_done_callback(steps.forget)
+
+    def close(self) -> None:
+        if self.is_running():
+            raise RuntimeError("Cannot close a running event loop")
+        if self.is_closed():
+            return
+        try:
+            if self._runtime is not None:
+                self._runtime.close()  # First, as the steps under way still need the loop.
+        finally:
+            super().close()
+            self._release_parts()
+
+    def _release_parts(self) -> None:
+        self._home.call_from_outside(self._home.clear, ())
+        self._home.inbox.close()
+        if self._pool is not None:
+            self._pool.close()
+        if self._driver is not None:
+            self._driver.close()
+
+    def _after_fork(self) -> None:
+        """In the child, none of the loop's threads exist."""
+        self._home.inbox.after_fork()
+        self._pool.forget_threads()
+        if self._runtime is not None and self._runtime.started:
+            self._runtime = self._steps = None
+
+    def _check_thread(self) -> None:
+        if not self._home.join() and threading.get_ident() not in self._spawning_threads:
+            _stock._check_thread(self)
+
+    # Tasks
+
+    def _create_task_slowly(self, coro: Any, **options: Any) -> Any:
+        runtime = self._runtime
+        whole_app = runtime is not None and runtime.relay is not None
+        if runtime and whole_app and options.get("eager_start") and _called_by_library(runtime):
+            del options["eager_start"]  # An eager step could never drop the lock.
+        task = super().create_task(coro, **options)
+        if self._debug and self._task_factory is None and task._source_traceback:  # type: ignore[attr-defined]
+            del task._source_traceback[-1]  # type: ignore[attr-defined]
+        if runtime and whole_app and asyncio.current_task(self) in runtime.serial_tasks:
+            runtime.steps.move(task, AT_HOME)
+            runtime.serial_tasks.add(task)
+            task.add_done_callback(runtime.steps.forget)
+            task.add_done_callback(runtime.serial_tasks.discard)
+        try:
+            return task
+        finally:
+            del task  # An eager task's traceback would hold it through this frame.
+
+    def _spawn_at_home(self, coro: Any, name: str | None, context: Context | None) -> Any:
+        require_coroutine(coro)
+        if self._home.lock.held():
+            return self.create_task(coro, name=name, context=context)
+        self._spawning_threads.add(threading.get_ident())
+        try:
+            return _compat.Task(coro, loop=self, name=name, context=context)
+        finally:
+            self._spawning_threads.discard(threading.get_ident())
+
+    def metrics(self) -> Metrics:
+        """A snapshot of the scheduler's counters. Any thread may ask."""
+        runtime, began = self._runtime, self._run_began
+        held, waited = self._home.lock.totals()
+        seconds_run = self._seconds_run + (0 if began is None else time.monotonic() - began)
+        snapshots: list[Any] = [worker.snapshot() for worker in runtime.workers] if runtime else []
+        return Metrics(
+            num_workers=len(snapshots),
+            num_alive_tasks=len(asyncio.all_tasks(self)),
+            global_queue_depth=runtime.shared.injector.size() if runtime else 0,
+            **self._pool.gauges(),
+            spawned_tasks_count=runtime.steps.spawned_count() if runtime else 0,
+            remote_schedule_count=runtime.shared.remote_schedule_count() if runtime else 0,
+            io_driver_fd_registered_count=self._driver.registered,
+            io_driver_fd_deregistered_count=self._driver.deregistered,
+            io_driver_ready_count=self._driver.ready_count,
+            loop_lock_held_duration=held,
+            loop_lock_wait_duration=waited,
+            loop_lock_share=min(held / seconds_run, 1.0) if seconds_run else 0.0,
+            workers=tuple(WorkerMetrics(**snapshot) for snapshot in snapshots),
+        )
+
+    # The blocking pool
+
+    def _run_in_executor_slowly(self, executor: Any, func: Callable[..., T], *args: Any) -> Any:
+        if executor is not None or self._default_executor is not None:
+            return super().run_in_executor(executor, func, *args)
+        self._check_closed()
+        if self._debug:
+            self._check_callback(func, "run_in_executor")
+        future = self.create_future()
+        self._pool.submit(func, args, future)
+        return future
+
+    async def shutdown_default_executor(self, *args: Any, **kwargs: Any) -> None:
+        self._pool.close()
+        await super().shutdown_default_executor(*args, **kwargs)
+        if self._pool.thread_count:
+            # asyncio knows how to wait for an executor, and how each version times out.
+            executor, self._default_executor = self._default_executor, self._pool
+            try:
+                await super().shutdown_default_executor(*args, **kwargs)
+            finally:
+                self._default_executor = executor
+        else:
+            self._pool.shutdown()
+
+    _default_executor: Any
+
+    # Descriptors and transports
+
+    def _add_reader(self, fd: Any, callback: Any, *args: Any, context: Any = None) -> Any:
+        handle = self._home.new_handle(callback, args, context)
+        self._home.call_from_outside(self._driver.add, (fd, EVENT_READ, handle))
+        return handle
+
+    def _add_writer(self, fd: Any, callback: Any, *args: Any, context: Any = None) -> Any:
+        handle = self._home.new_handle(callback, args, context)
+        self._home.call_from_outside(self._driver.add, (fd, EVENT_WRITE, handle))
+        return handle
+
+    def _remove_reader(self, fd: Any) -> bool:
+        return bool(self._home.call_from_outside(self._driver.remove, (fd, EVENT_READ)))
+
+    def _remove_writer(self, fd: Any) -> bool:
+        return bool(self._home.call_from_outside(self._driver.remove, (fd, EVENT_WRITE)))
+
+    def _make_socket_transport(
+        self, sock: Any, protocol: Any, waiter: Any = None, **options: Any
+    ) -> Any:
+        if type(sock) is not socket.socket:  # Its own send and recv must be the ones called.
+            return _stock._make_socket_transport(self, sock, protocol, waiter, **options)
+        self._ensure_fd_no_transport(sock)
+        return SocketTransport(self, sock, protocol, waiter, **options)
+
+    def _make_ssl_transport(
+        self, rawsock: Any, protocol: Any, sslcontext: Any, waiter: Any = None, **options: Any
+    ) -> Any:
+        self._ensure_fd_no_transport(rawsock)
+        plain = {
+            name: options.pop(name) for name in ("extra", "server", "context") if name in options
+        }
+        tls: Any = sslproto.SSLProtocol(self, protocol, sslcontext, waiter, **options)
+        self._make_socket_transport(rawsock, tls, **plain)
+        return tls._app_transport
+
+    # Signals
+
+    def _add_callback(self, handle: Any) -> None:
+        if not handle._cancelled:
+            self.call_soon(handle._callback, *handle._args, context=handle._context)
+
+    def _write_to_self(self) -> None:
+        self._home.inbox.wake()
+
+    def add_signal_handler(self, sig: Any, callback: Any, *args: Any) -> None:  # type: ignore[override]
+        self._require_calling_thread("add_signal_handler")
+        super().add_signal_handler(sig, callback, *args)
+        self._turns.polls_for_signals = True
+
+    def remove_signal_handler(self, sig: Any) -> bool:
+        self._require_calling_thread("remove_signal_handler")
+        removed = super().remove_signal_handler(sig)
+        self._turns.polls_for_signals = bool(self._signal_handlers)
+        if self._hears_signals:
+            self._hear_signals()
+        return removed
+
+    def _require_calling_thread(self, method: str) -> None:
+        if stepping_thread() is not None:
+            raise RuntimeError(
+                f"{method} needs the main thread, but this task runs on a worker; "
+                "call it from the main task, or from a coroutine marked @wsloop.serial"
+            )
+
+    def _workers_started(self) -> None:
+        if self._runtime is not None and self._runtime.relay is None:
+            self.call_soon_threadsafe(self._hear_signals)
+
+    def _hear_signals(self) -> None:
+        """A signal that lands on a worker must wake the main thread, which runs the handlers."""
+        if threading.current_thread() is threading.main_thread():
+            ours = self._csock.fileno()
+            other = signal.set_wakeup_fd(ours, warn_on_full_buffer=False)
+            self._hears_signals = other in (-1, ours)
+            if not self._hears_signals:
+                signal.set_wakeup_fd(other)
+
+    def _stop_hearing_signals(self) -> None:
+        if self._hears_signals and not self._signal_handlers:
+            other = signal.set_wakeup_fd(-1)
+            if other != self._csock.fileno():
+                signal.set_wakeup_fd(other)
+        self._hears_signals = False
+
+    def _process_self_data(self, data: bytes) -> None:
+        _stock._process_self_data(self, data)
+        if self._runtime is not None and self._runtime.relay is not None:
+            self._runtime.relay.home_parker.wake()
+
+
+def _called_by_library(runtime: Runtime) -> bool:
+    frame = sys._getframe(2)
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("asyncio."):
+        frame = frame.f_back
+    return runtime.is_library(frame)
+
+
+def _after_fork_in_child() -> None:
+    for loop in list(_open_loops):
+        loop._after_fork()
+
+
+add_fast_methods(WSLoop)
+os.register_at_fork(after_in_child=_after_fork_in_child)

@@ -1,0 +1,33 @@
+cimport cython
+
+from wsloop._home.handles cimport Handle
+from wsloop._home.home cimport Home
+from wsloop._io.driver cimport Driver
+from wsloop._io.pollers cimport Poller, os_error
+from wsloop._native.io cimport *
+from wsloop._native.objects cimport *
+from wsloop._native.system cimport *
+
+cdef double MAX_SLEEP_SECONDS, CLOCK_RESOLUTION
+cdef Py_ssize_t SCAN_LIMIT
+cdef int64_t HOME_PATIENCE_NS
+
+@cython.final
+cdef class Turns:
+    cdef Home home
+    cdef Driver driver
+    cdef bint stopping
+    cdef public bint polls_for_signals
+    cdef public object fatal, skip_ahead
+    cdef long event_interval, turns_unpolled
+
+    @cython.locals(handle=Handle)
+    cpdef run(self)
+    cdef void give_way(self) noexcept
+    cdef raise_fatal(self)
+    @cython.locals(now=double)
+    cdef int begin(self) except -1
+    cdef bint must_poll(self) noexcept
+    @cython.locals(seconds=double)
+    cdef int sleep_ms(self) except -2
+    cdef int poll(self, int timeout_ms) except -1

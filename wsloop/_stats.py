@@ -1,0 +1,106 @@
+"""The report of `python -m wsloop --stats`: what the workers did, and who held the loop lock."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from types import FrameType
+from typing import Any
+
+from wsloop import _compat
+from wsloop._guard.survey import is_users_own
+from wsloop._loop.loop import WSLoop
+from wsloop._loop.metrics import Metrics
+
+LINES_SHOWN = 10
+
+
+class Ledger:
+    """Charges the loop lock's time to source lines. Under the loop lock."""
+
+    def __init__(self) -> None:
+        self.seconds: Counter[str] = Counter()
+        self._line: str | None = None
+        self._since = 0.0
+
+    def charge_callback(self, callback: Any) -> None:
+        task = _compat.stepped_task(callback)
+        if task is not None:
+            self._charge(_best_line(reversed(list(_awaiting_frames(task.get_coro())))))
+            return
+        while isinstance(callback, functools.partial):
+            callback = callback.func
+        code = getattr(callback, "__code__", None)
+        name = getattr(callback, "__qualname__", type(callback).__name__)
+        self._charge(f"{code.co_filename}:{code.co_firstlineno} in {name}" if code else name)
+
+    def charge_caller(self) -> None:
+        self._charge(_best_line(_calling_frames(sys._getframe(1))))
+
+    def pause(self) -> None:
+        if self._line is not None:
+            self.seconds[self._line] += time.perf_counter() - self._since  # type: ignore[assignment]
+        self._line = None
+
+    def _charge(self, line: str) -> None:
+        self.pause()
+        self._line = line
+        self._since = time.perf_counter()
+
+
+def _awaiting_frames(coroutine: Any) -> Iterator[FrameType]:
+    while (frame := getattr(coroutine, "cr_frame", None)) is not None:
+        yield frame
+        coroutine = coroutine.cr_await
+
+
+def _calling_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+@functools.cache
+def _is_users(module: str, filename: str) -> bool:
+    return module.partition(".")[0] != "wsloop" and is_users_own(module, filename)
+
+
+def _best_line(innermost_first: Iterable[FrameType]) -> str:
+    """The innermost line of the user's own code, which is the one that they can change."""
+    chosen = None
+    for frame in innermost_first:
+        chosen = chosen or frame
+        if _is_users(str(frame.f_globals.get("__name__")), frame.f_code.co_filename):
+            chosen = frame
+            break
+    if chosen is None:
+        return "compiled code"
+    return f"{chosen.f_code.co_filename}:{chosen.f_lineno} in {chosen.f_code.co_qualname}"
+
+
+def worker_table(metrics: Metrics) -> list[str]:
+    rows = [f"{'worker':>6}{'polls':>10}{'LIFO':>10}{'steals':>10}{'parks':>10}{'busy s':>10}"]
+    for index, worker in enumerate(metrics.workers):
+        counts = worker.poll_count, worker.lifo_poll_count, worker.steal_count, worker.park_count
+        cells = "".join(f"{count:>10}" for count in counts)
+        rows.append(f"{index:>6}{cells}{worker.total_busy_duration:>10.3f}")
+    return rows
+
+
+def report(loop: WSLoop, ledger: Ledger) -> str:
+    metrics = loop.metrics()
+    lines = [
+        f"wsloop: the loop lock was held for {metrics.loop_lock_share:.0%} of the run "
+        f"({metrics.loop_lock_held_duration:.3f} s); threads waited "
+        f"{metrics.loop_lock_wait_duration:.3f} s for it",
+        *(worker_table(metrics) if metrics.workers else ["no workers: parallel is off"]),
+        "held the loop lock longest, from these lines on:",
+        *(
+            f"{seconds:10.3f} s  {line}"
+            for line, seconds in ledger.seconds.most_common(LINES_SHOWN)
+        ),
+    ]
+    return "\n".join(lines)
