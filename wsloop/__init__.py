@@ -10,6 +10,7 @@ if str(getattr(_find_spec("wsloop._compat"), "origin", "")).endswith(".py"):
     )
 
 from wsloop import _running
+from wsloop._isolation.verdict import explain
 from wsloop._loop.loop import WSLoop
 from wsloop._running import install, new_event_loop, run
 from wsloop._tasks import block_in_place, parallel, serial, spawn, spawn_blocking, yield_now
@@ -17,6 +18,7 @@ from wsloop._tasks import block_in_place, parallel, serial, spawn, spawn_blockin
 __all__ = [
     "WSLoop",
     "block_in_place",
+    "explain",
     "install",
     "new_event_loop",
     "parallel",

@@ -66,6 +66,7 @@ def main() -> None:
 
     def observe(loop: WSLoop) -> None:
         ledger = loop._home.ledger = _stats.Ledger()
+        _stats.take_census(loop)
         observed.append((loop, ledger))
 
     if flags.stats:

@@ -12,6 +12,7 @@ from typing import Any
 
 from wsloop import _compat
 from wsloop._guard.survey import is_users_own
+from wsloop._isolation.census import Census
 from wsloop._loop.loop import WSLoop
 from wsloop._loop.metrics import Metrics
 
@@ -90,6 +91,19 @@ def worker_table(metrics: Metrics) -> list[str]:
     return rows
 
 
+def take_census(loop: WSLoop) -> None:
+    lookout = loop._turns.lookout
+    if lookout is not None:
+        lookout.census = Census(lookout.planner.obstacle)
+
+
+def stayed_home(loop: WSLoop) -> list[str]:
+    lookout = loop._turns.lookout
+    tasks = lookout.census.heaviest()[:LINES_SHOWN] if lookout and lookout.census else []
+    rows = [f"{each.seconds:10.3f} s  {each.name} ({each.steps}x): {each.reason}" for each in tasks]
+    return ["heavy tasks that stayed home:", *rows] if rows else []
+
+
 def report(loop: WSLoop, ledger: Ledger) -> str:
     metrics = loop.metrics()
     lines = [
@@ -102,5 +116,6 @@ def report(loop: WSLoop, ledger: Ledger) -> str:
             f"{seconds:10.3f} s  {line}"
             for line, seconds in ledger.seconds.most_common(LINES_SHOWN)
         ),
+        *stayed_home(loop),
     ]
     return "\n".join(lines)

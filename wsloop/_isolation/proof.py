@@ -89,6 +89,8 @@ class Prover:
             if _collects_keywords(code, name):
                 argument = tuple(argument.items())
             self._share_as(argument, code, None, subject)
+        for value in slots[_argument_count(code) :]:
+            self._share_as(value, code, None, "has a local variable")
 
     def _prove_suspended(self, coro: CoroutineType[Any, Any, Any]) -> None:
         self._rebound_cells.clear()

@@ -250,6 +250,8 @@ def create_future(loop: Any, values: arguments, count: int, names: keywords) -> 
 def create_task(loop: Any, values: arguments, count: int, names: keywords) -> Any:
     core = cython.cast(Core, loop)
     home = core._home
+    if core._turns.lookout is not None:
+        core._turns.lookout.countdown = 0
     if count != 1 or not core._plain_tasks or not is_simple(home, None):
         return forward(loop._create_task_slowly, values, count, names)
     for index in range(keyword_count(names)):

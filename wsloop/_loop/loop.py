@@ -118,6 +118,8 @@ class WSLoop(Core, asyncio.SelectorEventLoop):
             raise
         finally:
             lock.shelve()
+            if runtime is not None and runtime.planner is not None:
+                runtime.planner.pause()
             if self._run_began is not None:
                 self._seconds_run += time.monotonic() - self._run_began
             self._run_began = None

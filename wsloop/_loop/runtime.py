@@ -16,6 +16,8 @@ from wsloop._guard.rules import Rules
 from wsloop._guard.survey import Survey, is_users_own
 from wsloop._guard.thread import Forecast, GuardedThread
 from wsloop._home.home import Home
+from wsloop._isolation.lookout import Lookout
+from wsloop._isolation.planner import Planner
 from wsloop._loop.relay import Relay, RelayThread
 from wsloop._loop.steps import Steps, StepThread
 from wsloop._loop.turns import Turns
@@ -56,6 +58,10 @@ class Runtime:
         self._rules = Rules(Survey(options.whole_app, names, options.neutral))
         self._forecast = Forecast()
         self.relay = Relay(self.steps, self.start_workers) if options.whole_app else None
+        self.planner = None
+        if not options.whole_app:
+            turns.lookout = Lookout(home)
+            self.planner = Planner(home.loop, turns.lookout, options.workers)
         home.lock.on_long_wait = Watchdog()
         if self.relay is not None:
             hooks.enable(self._rules)
@@ -104,6 +110,8 @@ class Runtime:
     def close(self) -> None:
         """Stop the workers, let the steps under way finish, then drop what never ran."""
         lock = self._home.lock
+        if self.planner is not None:
+            self.planner.close()
         if self.started and lock.unshelve():
             self.shared.close()
             lock.release()

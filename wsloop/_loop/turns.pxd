@@ -4,6 +4,7 @@ from wsloop._home.handles cimport Handle
 from wsloop._home.home cimport Home
 from wsloop._io.driver cimport Driver
 from wsloop._io.pollers cimport Poller, os_error
+from wsloop._isolation.lookout cimport Lookout
 from wsloop._native.io cimport *
 from wsloop._native.objects cimport *
 from wsloop._native.system cimport *
@@ -16,12 +17,13 @@ cdef int64_t HOME_PATIENCE_NS
 cdef class Turns:
     cdef Home home
     cdef Driver driver
+    cdef public Lookout lookout
     cdef bint stopping
     cdef public bint polls_for_signals
     cdef public object fatal, skip_ahead
     cdef long event_interval, turns_unpolled
 
-    @cython.locals(handle=Handle)
+    @cython.locals(handle=Handle, lookout=Lookout)
     cpdef run(self)
     cdef void give_way(self) noexcept
     cdef raise_fatal(self)

@@ -11,6 +11,7 @@ if not cython.compiled:
     from wsloop._home.home import Home
     from wsloop._io.driver import Driver
     from wsloop._io.pollers import os_error
+    from wsloop._isolation.lookout import Lookout
     from wsloop._native.io import EINTR
     from wsloop._native.objects import check_signals, is_unshared
     from wsloop._native.system import load, monotonic_ns, peek, publish, store
@@ -27,6 +28,7 @@ class Turns:
     if not cython.compiled:
         home: Home
         driver: Driver
+        lookout: Lookout | None  # Set once, in the default mode. It finds steps worth moving.
         stopping: bool
         fatal: BaseException | None  # Raised on a worker; to be raised again by the calling thread.
         polls_for_signals: bool
@@ -42,14 +44,18 @@ class Turns:
     def run(self) -> None:
         """Run turns on the calling thread until the loop is stopped."""
         home = self.home
+        lookout = self.lookout
         self.begin()
         while True:
             while home.remaining and self.fatal is None:
-                home.remaining -= 1
-                handle = home.ready.pop()
-                home.run(handle)
-                if is_unshared(handle) and type(handle) is Handle:
-                    home.recycle(handle)
+                if lookout is not None:
+                    lookout.countdown -= 1
+                if lookout is None or lookout.countdown > 0 or not lookout.look():
+                    home.remaining -= 1
+                    handle = home.ready.pop()
+                    home.run(handle)
+                    if is_unshared(handle) and type(handle) is Handle:
+                        home.recycle(handle)
                 if home.lock.wanted():
                     self.give_way()
             handle = None

@@ -53,6 +53,8 @@ class Crew:
         self._workers = workers
         self._host = host
         self._keep_alive_ns = int(min(keep_alive, 1e6) * 1e9)
+        # Stuck in work that nobody wants any more, so not waited for. A set locks for itself.
+        self.left_behind: set[WorkerThread] = set()
         # Guards all that follows. Reentrant, as a finalizer may spawn while it is held.
         self._lock = threading.RLock()
         self._closed = False
@@ -103,7 +105,8 @@ class Crew:
         self._shared.close()
         for member in members:
             member.thread.mailbox.parker.wake()
-        for thread in [*members.values(), self._monitor]:
+        awaited = [members[each] for each in members if each.thread not in self.left_behind]
+        for thread in [*awaited, self._monitor]:
             if thread is not None and thread is not threading.current_thread():
                 thread.join()
 

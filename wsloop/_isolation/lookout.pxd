@@ -1,0 +1,39 @@
+cimport cython
+
+from wsloop._compat cimport must_cancel, stepped_task, task_coroutine
+from wsloop._home.handles cimport Handle
+from wsloop._home.home cimport Home
+from wsloop._native.objects cimport *
+from wsloop._native.steps cimport *
+from wsloop._native.system cimport *
+
+cdef Py_ssize_t MAX_STRIDE, MAX_RECORDS
+cdef object CoroutineType, Future, Step, Task
+
+@cython.final
+cdef class Record:
+    cdef object code
+    cdef public int64_t wall_ns, cpu_ns, not_before_ns
+    cdef public long streak
+    cdef public bint is_new, is_isolated
+
+@cython.final
+cdef class Lookout:
+    cdef Home home
+    cdef dict records
+    cdef Py_ssize_t countdown, calm
+    cdef int64_t looked_ns
+    cdef readonly Record latest
+    cdef readonly int headroom
+    cdef public int64_t heavy_ns
+    cdef public object planner, census
+
+    @cython.locals(handle=Handle, record=Record, now=int64_t, has_neighbour=bint, is_new=bint)
+    cdef bint look(self) except -1
+    cdef void stay_alert(self) noexcept
+    @cython.locals(record=Record, key=uint64_t)
+    cpdef Record record_of(self, coroutine)
+    @cython.locals(handle=Handle, began=int64_t, cpu_began=int64_t, wall_ns=int64_t)
+    cdef int run_timed(self, Record record, bint precisely) except -1
+    @cython.locals(handle=Handle, holders=Py_ssize_t)
+    cpdef movable_task(self, Py_ssize_t position)
