@@ -1,12 +1,13 @@
 cimport cython
 
-from wsloop._guard.rules cimport NEUTRAL, PARALLEL, WATCHED, Rules, is_always_this_callee
+from wsloop._guard.rules cimport NEUTRAL, PARALLEL, WATCHED, Rules
+from wsloop._guard.sites cimport is_always_this_callee
 from wsloop._guard.thread cimport GuardedThread, stepping_thread
 from wsloop._native.frames cimport *
 from wsloop._native.objects cimport *
 
 cdef object DISABLE, get_local_events
-cdef long CALLS, EXITS, IN_PARALLEL_CODE
+cdef long CALLS, EXITS, IN_NEUTRAL_COROUTINES, IN_PARALLEL_CODE
 cdef int RESUMED_AFTER_YIELD, tool
 cdef list live_rules
 

@@ -15,9 +15,11 @@ import cython
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._guard.rules import NEUTRAL, PARALLEL, WATCHED, Rules, is_always_this_callee
+    from wsloop._guard.rules import NEUTRAL, PARALLEL, WATCHED, Rules
+    from wsloop._guard.sites import is_always_this_callee
     from wsloop._guard.thread import GuardedThread, stepping_thread
     from wsloop._native.frames import (
+        ASYNC_FLAGS,
         CO_COROUTINE,
         END_ASYNC_FOR,
         END_SEND,
@@ -36,6 +38,7 @@ DISABLE = monitoring.DISABLE
 get_local_events = monitoring.get_local_events
 CALLS = events.CALL
 EXITS = events.PY_RETURN | events.PY_YIELD
+IN_NEUTRAL_COROUTINES = CALLS | events.INSTRUCTION
 IN_PARALLEL_CODE = CALLS | EXITS | events.INSTRUCTION
 RESUMED_AFTER_YIELD = 1
 
@@ -64,10 +67,12 @@ def settle(code: types.CodeType, frame: int) -> Any:
     verdict = DISABLE
     for rules in live_rules[:]:
         role = rules.role(code, frame)
-        if role == WATCHED:
-            listen_in(code, CALLS)
-        elif role != NEUTRAL:
+        if role > WATCHED:
             verdict = None
+        elif code_flags(code) & ASYNC_FLAGS:
+            listen_in(code, IN_NEUTRAL_COROUTINES)
+        elif role == WATCHED:
+            listen_in(code, CALLS)
     return verdict
 
 
@@ -109,7 +114,7 @@ def on_throw(_: Any, values: arguments, count: int, names: keywords) -> Any:
 def on_leave(_: Any, values: arguments, count: int, names: keywords) -> Any:
     thread = stepping_thread()
     if thread is not None:
-        thread.frame_left(argument(values, 0), current_frame(), argument(values, 2))
+        thread.frame_left(argument(values, 0), current_frame())
 
 
 def on_instruction(_: Any, values: arguments, count: int, names: keywords) -> Any:
@@ -119,10 +124,12 @@ def on_instruction(_: Any, values: arguments, count: int, names: keywords) -> An
         return DISABLE
     thread = stepping_thread()
     frame = current_frame()
-    if thread is None or thread.rules.role(code, frame) != PARALLEL:
+    if thread is None:
         return None
     if opcode in (GET_AWAITABLE, GET_ANEXT):
         thread.await_began(frame)
+    elif thread.rules.role(code, frame) != PARALLEL:
+        return None
     elif opcode == PUSH_EXC_INFO:
         thread.try_to_drop(frame)  # An await may have completed by raising.
     else:
@@ -139,7 +146,7 @@ def on_call(_: Any, values: arguments, count: int, names: keywords) -> Any:
     if instruction(code, offset + 2, 2) & 0xFF == GET_AWAITABLE:
         if thread is not None:
             thread.python_await = current_frame() if is_coroutine_function(callee) else 0
-    elif role == NEUTRAL and is_always_this_callee(code, callee):
+    elif role == NEUTRAL and is_always_this_callee(code, offset, callee):
         for rules in live_rules[:]:
             if rules.role_of_callee(callee) != NEUTRAL:
                 return None

@@ -1,11 +1,13 @@
 """The guard's events on Python 3.11, from a profile hook on each worker thread.
 
-A profile hook cannot see an await complete. So while a parallel frame runs locked, and only
-then, a trace hook watches its instructions. It passes all else on to any tracer already there.
-Compiled awaitables are not heard of; the GIL keeps them whole until they call Python or the loop.
+A profile hook cannot see an await begin or complete. So while a coroutine that is not affine
+runs, a trace hook watches its instructions: on lines that await, and on all while it is locked.
+It passes all else on to any tracer that was there.
 """
 
 from __future__ import annotations
+
+from types import CoroutineType
 
 import cython
 
@@ -13,15 +15,19 @@ if not cython.compiled:
     from typing import Any
 
     from wsloop._guard.rules import PARALLEL, WATCHED
+    from wsloop._guard.sites import awaiting_lines
     from wsloop._guard.thread import GuardedThread, stepping_thread
     from wsloop._native.frames import (
         ASYNC_FLAGS,
+        GET_ANEXT,
+        GET_AWAITABLE,
         JUMP_BACKWARD_NO_INTERRUPT,
         RESUME,
         SEND,
         YIELD_VALUE,
         PyTrace_C_CALL,
         PyTrace_CALL,
+        PyTrace_LINE,
         PyTrace_OPCODE,
         PyTrace_RETURN,
         caller,
@@ -35,6 +41,7 @@ if not cython.compiled:
         or_none,
         pass_on,
         set_profile_hook,
+        stack_top,
         swap_trace_hook,
     )
     from wsloop._scheduler.thread import current_thread
@@ -52,11 +59,14 @@ def trace_instructions(thread: GuardedThread, wanted: bool) -> None:
 
 def watch(thread: GuardedThread, frame: int, frame_object: Any) -> int:
     """`frame` is the one that runs next."""
-    wanted = (
-        thread.locked
-        and frame not in (0, thread.base)
-        and thread.rules.role(frame_code(frame), frame) == PARALLEL
-    )
+    wanted = False
+    if frame not in (0, thread.base):
+        code = frame_code(frame)
+        if code_flags(code) & ASYNC_FLAGS:
+            role = thread.rules.role(code, frame)
+            wanted = (role == PARALLEL or role <= WATCHED) and (
+                thread.locked or bool(awaiting_lines(code))
+            )
     if wanted:
         running = frame_object if frame == current_frame() else frame_object.f_back
         running.f_trace_opcodes = True
@@ -78,9 +88,9 @@ def on_profile(_: maybe_object, frame_object: Any, event: int, detail: maybe_obj
             thread.await_completed(frame)  # RESUME with no argument is a start.
     elif event == PyTrace_RETURN:
         code = frame_code(frame)
-        thread.frame_left(code, frame, or_none(detail))
+        thread.frame_left(code, frame)
         if code_flags(code) & ASYNC_FLAGS:
-            thread.keeps_lock = False
+            thread.keeps_lock = False  # Its caller's await has completed, or is suspending.
         frame = caller(frame)
     elif event == PyTrace_C_CALL:
         if not thread.locked:
@@ -94,21 +104,31 @@ def on_trace(tracer: maybe_object, frame_object: Any, event: int, detail: maybe_
     thread: GuardedThread = current_thread()
     if thread is None:
         return 0
-    if event != PyTrace_OPCODE or thread.task is None:
-        return pass_on(thread.other_tracer, tracer, frame_object, event, detail)
     frame = current_frame()
     code = frame_code(frame)
+    if event != PyTrace_OPCODE or thread.task is None:
+        if event == PyTrace_LINE and not thread.locked:
+            frame_object.f_trace_opcodes = frame_object.f_lineno in awaiting_lines(code)
+        return pass_on(thread.other_tracer, tracer, frame_object, event, detail)
     opcode = instruction(code, frame_offset(frame), -2) & 0xFF
-    if thread.rules.role(code, frame) != PARALLEL:
-        return 0
-    if opcode == SEND:
+    if opcode in (GET_AWAITABLE, GET_ANEXT):
+        thread.python_await = frame if guards_itself(stack_top(frame)) else 0
+        thread.await_began(frame)
+    elif opcode == SEND:
         thread.keeps_lock = False
-    elif opcode not in (YIELD_VALUE, RESUME, JUMP_BACKWARD_NO_INTERRUPT):
+    elif (
+        thread.locked
+        and opcode not in (YIELD_VALUE, RESUME, JUMP_BACKWARD_NO_INTERRUPT)
+        and instruction(code, frame_offset(frame) + 2, 2) & 0xFF != SEND
+        and thread.rules.role(code, frame) == PARALLEL
+    ):
         thread.try_to_drop(frame)
-    if not thread.locked:
-        frame_object.f_trace_opcodes = False
-        trace_instructions(thread, False)
     return 0
+
+
+def guards_itself(awaitable: object) -> bool:
+    kind = type(awaitable)
+    return kind is CoroutineType or str(kind.__module__).startswith("wsloop.sync")
 
 
 def install() -> None:

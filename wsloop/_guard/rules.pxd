@@ -6,7 +6,7 @@ from wsloop._native.system cimport *
 
 cdef int NEUTRAL, WATCHED, LIBRARY, ASYNCIO, LOCKING, PARALLEL, PARTLY_MARKED
 cdef uint64_t KIND_BITS
-cdef frozenset NEEDS_NO_LOCK, TASK_METHODS
+cdef frozenset NEEDS_NO_LOCK
 cdef bint CURRENT_TASK_NEEDS_LOCK
 
 @cython.final
@@ -25,4 +25,3 @@ cdef class Rules:
 
 cdef int role_in_asyncio(name) except -1
 cdef int role_on_entry(code, int role) except -1
-cdef bint is_always_this_callee(code, callee) except -1

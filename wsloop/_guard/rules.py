@@ -36,12 +36,11 @@ NEEDS_NO_LOCK = frozenset(
     get_running_loop _get_running_loop get_event_loop run_coroutine_threadsafe extract_stack
     iscoroutine iscoroutinefunction _iscoroutinefunction isfuture _is_debug_mode
     time get_debug is_running is_closed _check_closed _check_callback _check_default_executor
-    get_name get_loop get_coro get_context metrics
+    get_name get_loop get_coro get_context
     debug info warning error exception critical log isEnabledFor getEffectiveLevel disable
     release _releaseLock _handle_fromlist parent
     """.split()  # noqa: SIM905
 )
-TASK_METHODS = frozenset(dir(asyncio.Task))
 CURRENT_TASK_NEEDS_LOCK = sys.version_info < (3, 14)
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
@@ -149,8 +148,8 @@ class Rules:
 def role_in_asyncio(name: str) -> int:
     if name == "current_task":
         return LIBRARY if CURRENT_TASK_NEEDS_LOCK else NEUTRAL
-    if name == "__del__":
-        return LIBRARY  # Not a call that the task made, so not one to keep the lock after.
+    if name in ("__del__", "metrics"):
+        return LIBRARY  # Nothing that the task does next can depend on these.
     return NEUTRAL if name in NEEDS_NO_LOCK else ASYNCIO
 
 
@@ -163,27 +162,3 @@ def role_on_entry(code: types.CodeType, role: int) -> int:
     if code.co_filename.endswith("functools.py"):
         return LIBRARY if code.co_qualname == "cached_property.__get__" else NEUTRAL
     return NEUTRAL if code.co_name in NEEDS_NO_LOCK else LIBRARY
-
-
-def is_always_this_callee(code: types.CodeType, callee: Any) -> bool:
-    """Guess whether a call site that has made one harmless call will only make such calls.
-
-    It must call by name, and not by a name that a Future's or a Task's methods have.
-    """
-    if type(callee) is types.MethodType:
-        callee = callee.__func__
-    if not isinstance(callee, NAMED_CALLABLES):
-        return False
-    name = callee.__name__
-    if name in TASK_METHODS:
-        return False
-    return (
-        name in code.co_names
-        or name in code.co_varnames
-        or name in code.co_freevars
-        or name in code.co_cellvars
-        or name == "<genexpr>"
-    )
-
-
-NAMED_CALLABLES = (types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType, type)

@@ -49,7 +49,7 @@ cdef class GuardedThread(WorkerThread):
     cdef bint affine_code_entered(self, code, int role, uint64_t frame) except -1
     cdef bint call_began(self, int role, uint64_t entry) except -1
     cdef int compiled_call_ended(self, uint64_t frame) except -1
-    cdef int frame_left(self, code, uint64_t frame, value) except -1
+    cdef int frame_left(self, code, uint64_t frame) except -1
     cdef int await_began(self, uint64_t frame) except -1
     cdef int await_completed(self, uint64_t frame) except -1
     cdef int try_to_drop(self, uint64_t frame) except -1

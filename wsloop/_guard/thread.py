@@ -204,7 +204,7 @@ class GuardedThread(WorkerThread):
             self.drop(frame)
         return 0
 
-    def frame_left(self, code: CodeType, frame: int, value: Any) -> int:
+    def frame_left(self, code: CodeType, frame: int) -> int:
         """It returned, yielded or raised."""
         if self.locked:
             if self.entry == frame:
@@ -216,9 +216,6 @@ class GuardedThread(WorkerThread):
             if called_directly(frame) and self.rules.role(frame_code(below), below) == PARALLEL:
                 return 0
             self.take()
-            # Awaiting a future raises this flag; another task's step may have lowered it since.
-            if isinstance(value, Future) and is_suspending(code, frame):
-                value._asyncio_future_blocking = True
         return 0
 
     def await_began(self, frame: int) -> int:

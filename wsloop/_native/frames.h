@@ -94,6 +94,10 @@ static inline int ws_instruction(PyObject *code, int offset, int step)
 
 #if PY_VERSION_HEX < 0x030C0000
 #define END_SEND (-1)
+/* Only from a trace hook, for which the interpreter saves its stack pointer. */
+#define ws_stack_top(frame) Py_NewRef(WS_FRAME(frame)->localsplus[WS_FRAME(frame)->stacktop - 1])
+#else
+#define ws_stack_top(frame) Py_NewRef(Py_None)
 #endif
 
 /* Tracing, for 3.11. A hook is given a frame object, an event and maybe an argument. */

@@ -6,7 +6,7 @@ cdef extern from "frames.h":
     const int CO_COROUTINE, CO_ITERABLE_COROUTINE, CO_GENERATOR
     const int SEND, END_SEND, YIELD_VALUE, RESUME, JUMP_BACKWARD_NO_INTERRUPT
     const int GET_AWAITABLE, GET_ANEXT, END_ASYNC_FOR, PUSH_EXC_INFO
-    const int PyTrace_CALL, PyTrace_RETURN, PyTrace_OPCODE
+    const int PyTrace_CALL, PyTrace_RETURN, PyTrace_LINE, PyTrace_OPCODE
     const int PyTrace_C_CALL, PyTrace_C_RETURN, PyTrace_C_EXCEPTION
     ctypedef PyObject *maybe_object "PyObject *"
     ctypedef int (*hook "ws_hook")(maybe_object, object, int, maybe_object) except -1
@@ -22,6 +22,7 @@ cdef extern from "frames.h":
     object frame_globals "ws_frame_globals"(uint64_t frame)
     int frame_offset "ws_frame_offset"(uint64_t frame)
 
+    object stack_top "ws_stack_top"(uint64_t frame)
     object or_none "ws_or_none"(maybe_object value)
     void set_profile_hook "ws_set_profile_hook"(hook function)
     uint64_t hook_address "ws_hook_address"(hook function)
