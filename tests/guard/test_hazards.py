@@ -362,3 +362,23 @@ def test_callbacks_and_tasks_wait_for_a_context_that_is_in_use(mode):
     mode.run(main())
     assert order[0] == "owner"
     assert sorted(order[1:]) == ["callback", "task"]
+
+
+def test_a_futures_earlier_callbacks_run_before_its_waiter_resumes(mode):
+    async def wait(_):
+        loop, overtaken = asyncio.get_running_loop(), 0
+        for _ in range(250):
+            future, called = loop.create_future(), []
+            future.add_done_callback(called.append)
+            mode.start(settle(future))
+            await future
+            overtaken += not called
+        return overtaken
+
+    async def settle(future):
+        future.set_result(None)
+
+    async def main():
+        return await mode.together(wait)
+
+    assert mode.run(main()) == [0] * 8

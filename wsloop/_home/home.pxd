@@ -39,5 +39,6 @@ cdef class Home(Access):
     cdef int drain_inbox(self) except -1
     cpdef call_from_outside(self, function, tuple args)
     cdef int run(self, Handle handle) except -1
+    cdef int execute(self, Handle handle) except -1
     cdef int run_observed(self, Handle handle) except -1
     cdef int handle_failure(self, Handle handle, outcome) except -1

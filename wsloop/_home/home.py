@@ -96,10 +96,12 @@ class Home(Access):
         return 0
 
     def schedule(self, handle: Handle) -> int:
-        if self.router is not None and self.router.divert(handle):
-            return 0
         if peek(self.inbox.pending):
             self.drain_inbox()  # Those calls came first.
+        # asyncio counts on a future's earlier callbacks running before its waiter resumes. So a
+        # step goes straight to the workers only if nothing is ahead of it; else at its turn.
+        if self.router is not None and not self.ready.size and self.router.divert(handle):
+            return 0
         self.ready.push(handle)
         if peek(self.inbox.sleeping):
             self.inbox.wake()
@@ -163,6 +165,12 @@ class Home(Access):
             self.unclaim(access)
 
     def run(self, handle: Handle) -> int:
+        """For a handle whose turn in the home queue has come."""
+        if self.router is not None and self.router.divert(handle):
+            return 0
+        return self.execute(handle)
+
+    def execute(self, handle: Handle) -> int:
         """Raises only SystemExit and KeyboardInterrupt."""
         if handle._cancelled:
             return 0

@@ -89,7 +89,8 @@ class Core:
     def _call_soon_slowly(self, callback: Any, *args: object, context: object = None) -> Handle:
         handle = self.checked(Handle.__new__(Handle), "call_soon", callback, args, context)
         router = self._home.router
-        if router is None or not router.divert(handle):  # Diverting needs no lock.
+        # Diverting needs no lock, so that spawn takes none.
+        if router is None or self._home.lock.held() or not router.divert(handle):
             self.admit(handle)
         return handle
 

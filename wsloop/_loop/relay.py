@@ -142,7 +142,7 @@ class Relay:
             handle = home.ready.item(0)
             task = stepped_task(handle.callback)
             route = None if task is None else self.steps.route_of(task)
-            stealable = task is not None and (route is None or route.place != AT_HOME)
+            stealable = task is not None and (route is None or route.place == IN_TURN)
             if stealable and not (self.overtaking and load(self.offered)):
                 self.start_workers()
                 self.overtaking = False
@@ -241,7 +241,9 @@ class Relay:
                 home.run(handle)
             except BaseException as error:
                 self.steps.fail(error)
-        elif route is not None and route.pinned not in (None, thread.mailbox):
+        elif route is not None and (
+            route.place != IN_TURN or route.pinned not in (None, thread.mailbox)
+        ):
             route.submit(handle)
         else:
             thread.count_poll()

@@ -176,7 +176,7 @@ class Steps(Router):
         self.under_way += 1
         thread.begin_step(task)
         try:
-            self.home.run(handle)
+            self.home.execute(handle)
         except BaseException as error:
             if not thread.interrupted:
                 self.fail(error)
@@ -217,9 +217,8 @@ class Steps(Router):
         handles = list(self.postponed.values())
         self.postponed.clear()
         for handle in reversed(handles):
-            if not self.divert(handle):
-                self.home.ready.push_front(handle)
-                self.home.remaining += 1
+            self.home.ready.push_front(handle)
+            self.home.remaining += 1
         self.home.inbox.wake()
         return 0
 
