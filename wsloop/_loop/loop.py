@@ -5,15 +5,12 @@ from __future__ import annotations
 import asyncio
 import os
 import signal
-import socket
 import sys
 import threading
 import time
 import weakref
-from asyncio import sslproto
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextvars import Context
-from selectors import EVENT_READ, EVENT_WRITE
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, Unpack, cast
 
 from wsloop import _compat, _options
@@ -21,9 +18,9 @@ from wsloop._blocking.pool import Pool
 from wsloop._guard.thread import stepping_thread
 from wsloop._io import pollers
 from wsloop._io.driver import Driver
-from wsloop._io.transport import SocketTransport
+from wsloop._io.endpoints import Endpoints
 from wsloop._loop.core import Core, add_fast_methods
-from wsloop._loop.metrics import Metrics, WorkerMetrics
+from wsloop._loop.metrics import Metrics, measure
 from wsloop._loop.runtime import Runtime, require_coroutine
 from wsloop._loop.steps import AT_HOME, ON_WORKERS
 from wsloop._loop.turns import Turns
@@ -34,7 +31,7 @@ _stock: Any = asyncio.SelectorEventLoop  # Its private names have no type stubs.
 _open_loops: weakref.WeakSet[WSLoop] = weakref.WeakSet()
 
 
-class WSLoop(Core, asyncio.SelectorEventLoop):
+class WSLoop(Core, Endpoints, asyncio.SelectorEventLoop):
     """An asyncio event loop with work-stealing workers. `new_event_loop` lists the options."""
 
     if TYPE_CHECKING:
@@ -212,25 +209,7 @@ class WSLoop(Core, asyncio.SelectorEventLoop):
 
     def metrics(self) -> Metrics:
         """A snapshot of the scheduler's counters. Any thread may ask."""
-        runtime, began = self._runtime, self._run_began
-        held, waited = self._home.lock.totals()
-        seconds_run = self._seconds_run + (0 if began is None else time.monotonic() - began)
-        snapshots: list[Any] = [worker.snapshot() for worker in runtime.workers] if runtime else []
-        return Metrics(
-            num_workers=len(snapshots),
-            num_alive_tasks=len(asyncio.all_tasks(self)),
-            global_queue_depth=runtime.shared.injector.size() if runtime else 0,
-            **self._pool.gauges(),
-            spawned_tasks_count=runtime.steps.spawned_count() if runtime else 0,
-            remote_schedule_count=runtime.shared.remote_schedule_count() if runtime else 0,
-            io_driver_fd_registered_count=self._driver.registered,
-            io_driver_fd_deregistered_count=self._driver.deregistered,
-            io_driver_ready_count=self._driver.ready_count,
-            loop_lock_held_duration=held,
-            loop_lock_wait_duration=waited,
-            loop_lock_share=min(held / seconds_run, 1.0) if seconds_run else 0.0,
-            workers=tuple(WorkerMetrics(**snapshot) for snapshot in snapshots),
-        )
+        return measure(self)
 
     # The blocking pool
 
@@ -258,43 +237,6 @@ class WSLoop(Core, asyncio.SelectorEventLoop):
             self._pool.shutdown()
 
     _default_executor: Any
-
-    # Descriptors and transports
-
-    def _add_reader(self, fd: Any, callback: Any, *args: Any, context: Any = None) -> Any:
-        handle = self._home.new_handle(callback, args, context)
-        self._home.call_from_outside(self._driver.add, (fd, EVENT_READ, handle))
-        return handle
-
-    def _add_writer(self, fd: Any, callback: Any, *args: Any, context: Any = None) -> Any:
-        handle = self._home.new_handle(callback, args, context)
-        self._home.call_from_outside(self._driver.add, (fd, EVENT_WRITE, handle))
-        return handle
-
-    def _remove_reader(self, fd: Any) -> bool:
-        return bool(self._home.call_from_outside(self._driver.remove, (fd, EVENT_READ)))
-
-    def _remove_writer(self, fd: Any) -> bool:
-        return bool(self._home.call_from_outside(self._driver.remove, (fd, EVENT_WRITE)))
-
-    def _make_socket_transport(
-        self, sock: Any, protocol: Any, waiter: Any = None, **options: Any
-    ) -> Any:
-        if type(sock) is not socket.socket:  # Its own send and recv must be the ones called.
-            return _stock._make_socket_transport(self, sock, protocol, waiter, **options)
-        self._ensure_fd_no_transport(sock)
-        return SocketTransport(self, sock, protocol, waiter, **options)
-
-    def _make_ssl_transport(
-        self, rawsock: Any, protocol: Any, sslcontext: Any, waiter: Any = None, **options: Any
-    ) -> Any:
-        self._ensure_fd_no_transport(rawsock)
-        plain = {
-            name: options.pop(name) for name in ("extra", "server", "context") if name in options
-        }
-        tls: Any = sslproto.SSLProtocol(self, protocol, sslcontext, waiter, **options)
-        self._make_socket_transport(rawsock, tls, **plain)
-        return tls._app_transport
 
     # Signals
 
