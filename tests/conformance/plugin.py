@@ -7,6 +7,7 @@ import os
 import pkgutil
 import socket
 import struct
+import sys
 
 import pytest
 
@@ -45,6 +46,8 @@ class Shard:
         self.swap = Swap(functools.partial(pkgutil.resolve_name(factory), **options))
         self.reports = []
         self.broken_modules = []
+        self.tripwire = selection.Tripwire()
+        sys.addaudithook(self.tripwire)
 
     def pytest_collectreport(self, report):
         if report.failed:
@@ -65,8 +68,11 @@ class Shard:
         if selection.names_an_outside_host(item):
             return "left out", ""
         self.reports.clear()
+        self.tripwire.hosts.clear()
         loops_before = self.swap.loops_made
         item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        if self.tripwire.hosts:
+            return "left out", f"stopped before it reached for {self.tripwire.hosts}"
         failures = [report.longreprtext for report in self.reports if report.failed]
         if failures:
             return "failed", "\n".join(failures)

@@ -21,6 +21,15 @@ _OTHER_LOOPS = re.compile(
 _QUOTED = re.compile(r"""["'](?:\w+://)?([\w.:%-]+)["'/]""")
 _DOMAIN = re.compile(r".+\.(com|org|net|edu|io|de|fi|invalid|example|local)\.?")
 
+_HOST_ARGUMENT = {
+    "socket.connect": 1,
+    "socket.sendto": 1,
+    "socket.getaddrinfo": 0,
+    "socket.getnameinfo": 0,
+    "socket.gethostbyaddr": 0,
+    "socket.gethostbyname": 0,
+}
+
 
 def is_for_another_loop(item):
     return bool(_OTHER_LOOPS.search(item.nodeid))
@@ -38,13 +47,43 @@ def names_an_outside_host(item):
     return any(map(_is_outside, _QUOTED.findall(source)))
 
 
+class Tripwire:
+    """An audit hook. It stops a test that reading its source let through, before it asks."""
+
+    def __init__(self):
+        self.hosts = []
+
+    def __call__(self, event, args):
+        if event not in _HOST_ARGUMENT:
+            return
+        host = args[_HOST_ARGUMENT[event]]
+        if isinstance(host, tuple):
+            host = host[0]
+        elif event in ("socket.connect", "socket.sendto"):
+            return  # A Unix socket's path.
+        if isinstance(host, bytes):
+            host = host.decode(errors="replace")
+        if isinstance(host, str) and not _is_this_machine(host):
+            self.hosts.append(host)
+            raise PermissionError(f"{host!r} is not loopback")
+
+
+def _is_this_machine(host):
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host in ("", "localhost")
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
+
+
 def _source(function):
     return inspect.getsource(function) if inspect.isfunction(function) else ""
 
 
 def _is_outside(text):
     try:
-        address = ipaddress.ip_address(text)
+        ipaddress.ip_address(text)
     except ValueError:
         return bool(_DOMAIN.fullmatch(text))
-    return not (address.is_loopback or address.is_unspecified)
+    return not _is_this_machine(text)

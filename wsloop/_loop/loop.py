@@ -84,12 +84,16 @@ class WSLoop(Core, Endpoints, asyncio.SelectorEventLoop):
         if name == "time":
             self._follow_time_method()
         elif name == "_task_factory":
-            self._plain_tasks = value is None
+            self._follow_task_class()
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
         if name == "time":
             self._follow_time_method()
+
+    def _follow_task_class(self) -> None:
+        """Debuggers and tests put a class of their own in place of asyncio.Task."""
+        self._plain_tasks = self._task_factory is None and asyncio.tasks.Task is _compat.Task
 
     def _follow_time_method(self) -> None:
         """Timers obey a `time` that a subclass or a test has replaced, as asyncio's do."""
@@ -105,6 +109,7 @@ class WSLoop(Core, Endpoints, asyncio.SelectorEventLoop):
             raise RuntimeError("This event loop is already running")
         try:
             self._run_began = time.monotonic()
+            self._follow_task_class()
             if runtime is not None and (runtime.started or runtime.relay is not None):
                 self._hear_signals()
             relay = runtime.relay if runtime else None
