@@ -40,7 +40,6 @@ SENDFILE_NATIVELY = constants._SendfileMode.TRY_NATIVE
 ThreadSafeHandle: Any = getattr(events, "_ThreadSafeHandle", events.Handle)
 convert_future_exception = _futures._convert_future_exc
 extract_stack = _helpers.extract_stack
-format_handle = _base_events._format_handle
 set_nodelay = _base_events._set_nodelay
 set_result_unless_cancelled = _futures._set_result_unless_cancelled
 set_running_loop = events._set_running_loop
@@ -71,6 +70,12 @@ def set_policy(policy: object) -> None:
 def format_callback(callback: object, args: object, debug: bool) -> str:
     options = {"debug": debug} if sys.version_info >= (3, 13) else {}
     return str(_helpers._format_callback_source(callback, args, **options))
+
+
+def report_slow_callback(handle: object, seconds: float) -> None:
+    """Through `base_events.logger`, looked up now: that is the name that tests replace."""
+    described = _base_events._format_handle(handle)
+    _base_events.logger.warning("Executing %s took %.3f seconds", described, seconds)
 
 
 def tell_server(method: Callable[..., None], transport: object) -> None:

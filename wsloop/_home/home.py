@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextvars
 import sys
-from asyncio.log import logger
 
 import cython
 
@@ -201,7 +200,7 @@ class Home(Access):
             return 0
         took = self.now() - began
         if self.debug and took >= loop.slow_callback_duration:
-            logger.warning("Executing %s took %.3f seconds", _compat.format_handle(handle), took)
+            _compat.report_slow_callback(handle, took)
         return 0
 
     def handle_failure(self, handle: Handle, outcome: Any) -> int:
