@@ -3,7 +3,7 @@ cimport cython
 from wsloop._native.objects cimport *
 from wsloop._native.system cimport *
 
-cdef int LEVELS, FAR, SPAN_BITS, UNFILED, IN_HEAP
+cdef int LEVELS, FAR, SPAN_BITS, SWOLLEN_SIZE, UNFILED, IN_HEAP
 cdef uint64_t LAST_TICK
 cdef double INFINITY
 
@@ -19,6 +19,7 @@ cdef class Entry:
 cdef class Wheel:
     cdef list slots, heap
     cdef uint64_t occupied[7]
+    cdef bint swollen[385]
     cdef uint64_t elapsed, inserted
     cdef readonly Py_ssize_t size
 
@@ -31,13 +32,13 @@ cdef class Wheel:
     @cython.locals(level=int, slot=int)
     cdef int file(self, Entry entry) except -1
     cdef void mark_empty(self, int slot) noexcept
+    cdef int trim(self, int slot, empty) except -1
     @cython.locals(level=int)
     cdef int next_slot(self) noexcept
     cdef uint64_t start_of(self, int slot) noexcept
     cdef int advance(self, uint64_t tick) except -1
-    @cython.locals(first=Entry)
     cdef Entry first_in_heap(self)
-    @cython.locals(parent=Entry)
     cdef int push_heap(self, Entry entry) except -1
-    @cython.locals(last=Entry, child=Entry, sibling=Entry, index=Py_ssize_t, below=Py_ssize_t)
-    cdef int pop_heap(self) except -1
+    @cython.locals(other=Entry, sibling=Entry)
+    cdef int settle(self, Entry entry, Py_ssize_t index) except -1
+    cdef Py_ssize_t fill_gap(self, Py_ssize_t index, Entry entry) noexcept

@@ -11,12 +11,15 @@ from __future__ import annotations
 import cython
 
 if not cython.compiled:
+    from typing import Any
+
     from wsloop._native.objects import list_get, list_pop, list_push, list_size, list_swap
     from wsloop._native.system import highest_bit, lowest_bit
 
 LEVELS = 6
 FAR = 384  # The slot after the last level's.
 SPAN_BITS = 36
+SWOLLEN_SIZE = 1024
 LAST_TICK = 2**62
 INFINITY = float("inf")
 
@@ -41,14 +44,17 @@ class Entry:
         deadline: float
         sequence: int
         place: int
-        index: int
+        index: int  # In its slot or the heap.
 
 
 class Wheel:
+    """No method drops the last reference to an entry, so no finalizer can re-enter one."""
+
     if not cython.compiled:
         slots: list[list[Entry]]
         occupied: list[int]  # A bit for each slot of each level.
-        heap: list[Entry]  # May hold cancelled entries, which are skipped.
+        swollen: list[bool]  # For each slot: its list has grown enough to be worth freeing.
+        heap: list[Entry]
         elapsed: int
         inserted: int
         size: int
@@ -73,14 +79,17 @@ class Wheel:
         slot = entry.place - 1
         entry.place = UNFILED
         self.size -= 1
-        if slot >= 0:
-            entries = list_get(self.slots, slot)
-            last = list_pop(entries)
-            if last is not entry:
-                last.index = entry.index
-                list_swap(entries, entry.index, last)
-            elif not list_size(entries):
-                self.mark_empty(slot)
+        if slot < 0:
+            last = list_pop(self.heap)
+            return 0 if last is entry else self.settle(last, entry.index)
+        entries = list_get(self.slots, slot)
+        last = list_pop(entries)
+        if last is not entry:
+            last.index = entry.index
+            list_swap(entries, entry.index, last)
+        elif not list_size(entries):
+            self.mark_empty(slot)
+            self.trim(slot, entries)
         return 0
 
     def pop_due(self, now: float) -> Entry | None:
@@ -91,9 +100,7 @@ class Wheel:
         first = self.first_in_heap()
         if first is None or first.deadline > now:
             return None
-        self.pop_heap()
-        first.place = UNFILED
-        self.size -= 1
+        self.cancel(first)
         return first
 
     def next_deadline(self, scan_limit: int) -> float:
@@ -118,7 +125,6 @@ class Wheel:
         removed = [entry for entries in [self.heap, *self.slots] for entry in entries]
         for entry in removed:
             self.cancel(entry)
-        self.heap = []
         return removed
 
     def file(self, entry: Entry) -> int:
@@ -137,11 +143,20 @@ class Wheel:
         entry.index = list_size(entries)
         list_push(entries, entry)
         entry.place = slot + 1
+        if entry.index == SWOLLEN_SIZE:
+            self.swollen[slot] = True
         self.occupied[level] |= cython.cast(cython.ulonglong, 1) << slot % 64
         return 0
 
     def mark_empty(self, slot: int) -> None:
         self.occupied[slot // 64] &= ~(cython.cast(cython.ulonglong, 1) << slot % 64)
+
+    def trim(self, slot: int, empty: Any) -> int:
+        """Bursts land in each slot in turn, and would leave every list at its greatest size."""
+        if self.swollen[slot]:
+            self.swollen[slot] = False
+            empty.clear()
+        return 0
 
     def next_slot(self) -> int:
         """No level wraps around, so its lowest occupied slot is its next."""
@@ -172,46 +187,39 @@ class Wheel:
             self.mark_empty(slot)
             while list_size(entries):
                 self.file(list_pop(entries))
+            self.trim(slot, entries)
 
     def first_in_heap(self) -> Entry | None:
-        while list_size(self.heap):
-            first = list_get(self.heap, 0)
-            if first.place == IN_HEAP:
-                return first
-            self.pop_heap()
-        return None
+        return list_get(self.heap, 0) if list_size(self.heap) else None
 
     def push_heap(self, entry: Entry) -> int:
-        index = list_size(self.heap)
         list_push(self.heap, entry)
         entry.place = IN_HEAP
+        return self.settle(entry, list_size(self.heap) - 1)
+
+    def settle(self, entry: Entry, index: int) -> int:
+        """Put an entry in the heap's gap at `index`, moving the gap up or down to suit."""
         while index:
-            parent = list_get(self.heap, (index - 1) // 2)
-            if not precedes(entry, parent):
+            other = list_get(self.heap, (index - 1) // 2)
+            if not precedes(entry, other):
                 break
-            list_swap(self.heap, index, parent)
-            index = (index - 1) // 2
-        list_swap(self.heap, index, entry)
+            index = self.fill_gap(index, other)
+        size = list_size(self.heap)
+        while 2 * index + 1 < size:
+            other = list_get(self.heap, 2 * index + 1)
+            if 2 * index + 2 < size:
+                sibling = list_get(self.heap, 2 * index + 2)
+                if precedes(sibling, other):
+                    other = sibling
+            if not precedes(other, entry):
+                break
+            index = self.fill_gap(index, other)
+        self.fill_gap(index, entry)
         return 0
 
-    def pop_heap(self) -> int:
-        """The caller holds the first entry, so nothing is freed here."""
-        last = list_pop(self.heap)
-        size = list_size(self.heap)
-        if size == 0:
-            return 0
-        index = 0
-        while 2 * index + 1 < size:
-            below = 2 * index + 1
-            child = list_get(self.heap, below)
-            if below + 1 < size:
-                sibling = list_get(self.heap, below + 1)
-                if precedes(sibling, child):
-                    child = sibling
-                    below += 1
-            if not precedes(child, last):
-                break
-            list_swap(self.heap, index, child)
-            index = below
-        list_swap(self.heap, index, last)
-        return 0
+    def fill_gap(self, index: int, entry: Entry) -> int:
+        """Return the gap that the entry leaves."""
+        left = entry.index
+        entry.index = index
+        list_swap(self.heap, index, entry)
+        return left
