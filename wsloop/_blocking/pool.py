@@ -13,7 +13,7 @@ import weakref
 import cython
 
 from wsloop import _compat
-from wsloop._scheduler.crew import start_thread
+from wsloop._scheduler.launch import Launch
 
 if not cython.compiled:
     from typing import Any
@@ -121,15 +121,23 @@ class Pool:
             self.summoned = True
             self.thread_count += 1
             mutex_unlock(self.guard)
-            try:
-                start_thread(f"wsloop-blocking-{len(self.threads)}", self.serve)
-            except RuntimeError as error:
-                self.thread_failed(error)
+            self.add_thread()
         else:
             mutex_unlock(self.guard)
         return 0
 
-    def thread_failed(self, cause: RuntimeError) -> None:
+    def add_thread(self) -> None:
+        launch = None
+        try:
+            launch = Launch(f"wsloop-blocking-{len(self.threads)}", self.serve)
+            launch.begin()
+        except BaseException as error:
+            if launch is None or launch.call_off():
+                self.thread_failed(error)
+            if not isinstance(error, RuntimeError):
+                raise
+
+    def thread_failed(self, cause: BaseException) -> None:
         """Other threads will get to the queue. With none, its calls fail rather than hang."""
         orphans: list[Call] = []
         mutex_lock(self.guard)
@@ -141,7 +149,7 @@ class Pool:
         for index in range(list_size(orphans)):
             job: Call = cython.cast(Call, list_get(orphans, index))
             job.error = RuntimeError(
-                f"wsloop could not start a thread for a blocking call ({cause}); "
+                f"wsloop could not start a thread for a blocking call ({cause!r}); "
                 "raise the limit on threads (ulimit -u)"
             )
             self.deliver(job)

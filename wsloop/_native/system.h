@@ -1,4 +1,5 @@
-/* Atomics, locks and the clock. None of this needs a Python thread state. */
+/* Atomics, locks and the clock. Unless it says so, none of this needs a Python thread state.
+   tests/interleavings/hooks.h wraps these to switch threads: wrap any new shared access there. */
 #ifndef WSLOOP_SYSTEM_H
 #define WSLOOP_SYSTEM_H
 
@@ -11,51 +12,39 @@
 typedef uint64_t ws_atomic[1];
 typedef pthread_mutex_t ws_mutex[1];
 
-/* A test build defines this to switch threads before every shared access. */
-#ifndef WS_STEP
-#define WS_STEP() ((void)0)
-#endif
-
 /* Sequentially consistent, except for peek (relaxed) and publish (release; partner: load). */
 static inline uint64_t ws_load(uint64_t *cell)
 {
-    WS_STEP();
     return __atomic_load_n(cell, __ATOMIC_SEQ_CST);
 }
 
 static inline uint64_t ws_peek(uint64_t *cell)
 {
-    WS_STEP();
     return __atomic_load_n(cell, __ATOMIC_RELAXED);
 }
 
 static inline void ws_store(uint64_t *cell, uint64_t value)
 {
-    WS_STEP();
     __atomic_store_n(cell, value, __ATOMIC_SEQ_CST);
 }
 
 static inline void ws_publish(uint64_t *cell, uint64_t value)
 {
-    WS_STEP();
     __atomic_store_n(cell, value, __ATOMIC_RELEASE);
 }
 
 static inline uint64_t ws_exchange(uint64_t *cell, uint64_t value)
 {
-    WS_STEP();
     return __atomic_exchange_n(cell, value, __ATOMIC_SEQ_CST);
 }
 
 static inline uint64_t ws_fetch_add(uint64_t *cell, int64_t amount)
 {
-    WS_STEP();
     return __atomic_fetch_add(cell, (uint64_t)amount, __ATOMIC_SEQ_CST);
 }
 
 static inline int ws_compare_and_swap(uint64_t *cell, uint64_t expected, uint64_t value)
 {
-    WS_STEP();
     return __atomic_compare_exchange_n(cell, &expected, value, 0, __ATOMIC_SEQ_CST,
                                        __ATOMIC_SEQ_CST);
 }
@@ -66,10 +55,51 @@ static inline void ws_count(uint64_t *cell, uint64_t amount)
     __atomic_store_n(cell, __atomic_load_n(cell, __ATOMIC_RELAXED) + amount, __ATOMIC_RELAXED);
 }
 
-/* Mutexes guard a few instructions that run no Python code, so the GIL may be held. */
+static inline void ws_pause(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+/* A mutex guards a few instructions that run no Python code. Yet any allocation or decref can
+   make its holder give up the GIL, or wait for a collection that in turn waits for every attached
+   thread. So a waiter detaches, and owns nothing meanwhile, as it may never return at exit. */
+static __attribute__((noinline, unused)) void ws_mutex_wait(pthread_mutex_t *mutex)
+{
+    do {
+        for (int spins = 0; spins < 64; spins++) {
+            ws_pause();
+            if (pthread_mutex_trylock(mutex) == 0)
+                return;
+        }
+        Py_BEGIN_ALLOW_THREADS
+        pthread_mutex_lock(mutex);
+        pthread_mutex_unlock(mutex);
+        Py_END_ALLOW_THREADS
+    } while (pthread_mutex_trylock(mutex) != 0);
+}
+
+/* Needs a thread state. */
+static inline void ws_mutex_lock(pthread_mutex_t *mutex)
+{
+    if (pthread_mutex_trylock(mutex) != 0)
+        ws_mutex_wait(mutex);
+}
+
 static inline void ws_mutex_init(pthread_mutex_t *mutex) { pthread_mutex_init(mutex, NULL); }
-static inline void ws_mutex_lock(pthread_mutex_t *mutex) { pthread_mutex_lock(mutex); }
 static inline void ws_mutex_unlock(pthread_mutex_t *mutex) { pthread_mutex_unlock(mutex); }
+
+/* Before a retry, when a collision is too rare to deserve a queue. Needs a thread state, and
+   detaches for the same reason as a mutex's waiter. */
+static inline void ws_back_off(void)
+{
+    Py_BEGIN_ALLOW_THREADS
+    nanosleep(&(struct timespec){.tv_nsec = 10000}, NULL);
+    Py_END_ALLOW_THREADS
+}
 
 /* CPython's own thread lock is the portable semaphore that a signal can interrupt. */
 static inline PyThread_type_lock ws_semaphore_new(void)
@@ -116,11 +146,7 @@ static inline int64_t ws_monotonic_ns(void)
 static inline void ws_spin_until(int64_t deadline_ns)
 {
     do {
-#if defined(__x86_64__)
-        __builtin_ia32_pause();
-#elif defined(__aarch64__)
-        __asm__ volatile("isb");
-#endif
+        ws_pause();
     } while (ws_monotonic_ns() < deadline_ns);
 }
 

@@ -17,7 +17,6 @@ cdef extern from "system.h" nogil:
     void count "ws_count"(uint64_t *cell, uint64_t amount)
 
     void mutex_init "ws_mutex_init"(pthread_mutex_t *mutex)
-    void mutex_lock "ws_mutex_lock"(pthread_mutex_t *mutex)
     void mutex_unlock "ws_mutex_unlock"(pthread_mutex_t *mutex)
 
     semaphore semaphore_new "ws_semaphore_new"() except NULL
@@ -32,3 +31,8 @@ cdef extern from "system.h" nogil:
     int highest_bit "ws_highest_bit"(uint64_t bits)
     uint64_t get_thread_cell "ws_get_thread_cell"()
     void set_thread_cell "ws_set_thread_cell"(uint64_t value)
+
+# These may let other threads run, so they need the GIL.
+cdef extern from "system.h":
+    void mutex_lock "ws_mutex_lock"(pthread_mutex_t *mutex)
+    void back_off "ws_back_off"()

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import contextvars
+import sys
 import threading
 import time
-from collections.abc import Callable
+import warnings
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from wsloop._scheduler.launch import Launch
 from wsloop._scheduler.monitor import Monitor
 from wsloop._scheduler.shared import Shared
 from wsloop._scheduler.thread import WorkerThread
@@ -35,14 +36,19 @@ class Host(Protocol):
 class Member:
     thread: WorkerThread
     assigned: Worker | None = None  # Under Crew._lock: the worker to run next.
+    cpu_clock: int | None = None  # Set by the thread itself, before it runs any job.
     cpu_seconds: float = 0.0  # The monitor's: as of its last visit.
 
-
-def start_thread(name: str, target: Callable[[], None]) -> threading.Thread:
-    """Start a daemon thread that inherits no context variables."""
-    thread = threading.Thread(target=target, name=name, daemon=True)
-    contextvars.Context().run(thread.start)
-    return thread
+    def has_slept(self) -> bool:
+        """Since the monitor's last visit. True where the system cannot tell."""
+        if self.cpu_clock is None:
+            return True
+        before = self.cpu_seconds
+        try:
+            self.cpu_seconds = time.clock_gettime(self.cpu_clock)
+        except OSError:
+            return False  # It has just left.
+        return self.cpu_seconds - before < STUCK_SECONDS / 20
 
 
 class Crew:
@@ -58,39 +64,49 @@ class Crew:
         # Guards all that follows. Reentrant, as a finalizer may spawn while it is held.
         self._lock = threading.RLock()
         self._closed = False
-        self._members: dict[Member, threading.Thread] = {}
+        self._members: dict[Member, Launch] = {}
         self._running: dict[Worker, Member] = {}
         self._spares: list[Member] = []
-        self._monitor: threading.Thread | None = None
+        self._monitor: Launch | None = None
 
     def start(self) -> None:
         """Give every worker a thread. Fewer will do if the system refuses; none will not."""
         with self._lock:
-            if self._closed or self._running:
+            if self._closed:
                 return
             try:
                 if self._monitor is None:
-                    self._monitor = start_thread("wsloop-monitor", self._watch)
+                    self._start_monitor()
                 for worker in self._workers:
-                    self._assign(self._recruit(), worker)
+                    if worker not in self._running:
+                        self._assign(self._recruit(), worker)
             except RuntimeError as error:
+                fix = "raise the limit on threads (ulimit -u), or pass"
                 if not self._running:
                     raise RuntimeError(
-                        f"wsloop could not start a worker thread ({error}); raise the limit on "
-                        "threads (ulimit -u), or pass parallel=False"
+                        f"wsloop could not start a worker thread ({error}); {fix} parallel=False"
                     ) from error
+                warnings.warn(
+                    f"wsloop could start only {len(self._running)} of {len(self._workers)} worker "
+                    f"threads ({error}); {fix} workers={len(self._running)}",
+                    RuntimeWarning,
+                    stacklevel=1,
+                )
 
     def threads(self) -> list[WorkerThread]:
         with self._lock:
             return [member.thread for member in self._members]
 
     def relieve(self, thread: WorkerThread) -> None:
-        """Move the worker of a thread that is in a stretch to another thread."""
+        """Move the worker of a thread that is in a stretch to another, if one can be had."""
         with self._lock:
             if self._closed:
                 return
-            # Recruit first: if no thread can start, the worker must stay where it is.
-            member = self._spares.pop() if self._spares else self._recruit()
+            try:
+                member = self._spares.pop() if self._spares else self._recruit()
+            except RuntimeError:
+                thread.expose_jobs()  # The monitor tries again while jobs are starving.
+                return
             worker = thread.take_worker()
             if worker is None:
                 self._spares.append(member)
@@ -99,6 +115,8 @@ class Crew:
 
     def close(self) -> None:
         """Refuse new jobs, wake every thread, and wait for the polls under way to end."""
+        if sys.is_finalizing():
+            return  # No other thread will run again, not even to release a lock.
         with self._lock:
             self._closed = True
             members = dict(self._members)
@@ -110,10 +128,25 @@ class Crew:
             if thread is not None and thread is not threading.current_thread():
                 thread.join()
 
+    def _start_monitor(self) -> None:
+        self._monitor = monitor = Launch("wsloop-monitor", self._watch)
+        try:
+            monitor.begin()
+        except BaseException:
+            if monitor.call_off():
+                self._monitor = None
+            raise
+
     def _recruit(self) -> Member:
         member = Member(self._host.new_thread())
         name = f"wsloop-worker-{len(self._members)}"
-        self._members[member] = start_thread(name, lambda: self._serve(member))
+        self._members[member] = launch = Launch(name, lambda: self._serve(member))
+        try:
+            launch.begin()
+        except BaseException:
+            if launch.call_off():
+                del self._members[member]
+            raise
         return member
 
     def _assign(self, member: Member, worker: Worker) -> None:
@@ -122,24 +155,39 @@ class Crew:
         member.thread.mailbox.parker.wake()
 
     def _serve(self, member: Member) -> None:
-        thread = member.thread
-        with self._host.furnish(thread):
-            needed = True
+        if hasattr(time, "pthread_getcpuclockid"):
+            # Here, as asking about a thread that has ended can crash.
+            member.cpu_clock = time.pthread_getcpuclockid(threading.get_ident())
+        with self._host.furnish(member.thread):
             while True:
-                with self._lock:
-                    worker, member.assigned = member.assigned, None
-                    if self._closed:
-                        return
-                    if worker is None and member not in self._spares:
-                        self._spares.append(member)
-                    elif worker is None and not needed and not thread.pins:
-                        self._spares.remove(member)
-                        del self._members[member]
-                        return
-                if worker is None:
-                    needed = thread.rest(-1 if thread.pins else self._keep_alive_ns)
-                else:
-                    thread.work(worker)
+                try:
+                    return self._take_assignments(member)
+                except BaseException as error:
+                    # Out of memory, or interrupted between steps. The other jobs need this thread.
+                    with self._lock:
+                        member.assigned = member.thread.reclaim_worker() or member.assigned
+                    where = type(error), error, error.__traceback__, threading.current_thread()
+                    threading.excepthook(threading.ExceptHookArgs(where))
+
+    def _take_assignments(self, member: Member) -> None:
+        thread = member.thread
+        needed = True
+        while True:
+            with self._lock:
+                worker, member.assigned = member.assigned, None
+                if self._closed:
+                    return
+                if worker is None and member not in self._spares:
+                    self._spares.append(member)
+                elif worker is None and not needed and not thread.pins:
+                    self._spares.remove(member)
+                    del self._members[member]
+                    return
+            if worker is None:
+                needed = thread.rest(-1 if thread.pins else self._keep_alive_ns)
+            else:
+                thread.work(worker)
+                needed = True
 
     def _watch(self) -> None:
         monitor = Monitor(self._shared, self._workers)
@@ -149,20 +197,9 @@ class Crew:
                     member = self._running[worker]
                 member.thread.expose_jobs()
                 self._host.stretch_lasts(seconds)
-                if self._sleeps(member, seconds) and self._jobs_are_starving():
-                    try:
-                        self.relieve(member.thread)
-                    except RuntimeError:
-                        pass  # No thread to be had; the next visit tries again.
-
-    def _sleeps(self, member: Member, seconds: float) -> bool:
-        """More threads help those who wait, but would only slow those who compute."""
-        ident = self._members[member].ident
-        if ident is None or not hasattr(time, "pthread_getcpuclockid"):
-            return seconds >= STUCK_SECONDS
-        before = member.cpu_seconds
-        member.cpu_seconds = time.clock_gettime(time.pthread_getcpuclockid(ident))
-        return seconds >= STUCK_SECONDS and member.cpu_seconds - before < STUCK_SECONDS / 20
+                # More threads help those who wait, but would only slow those who compute.
+                if member.has_slept() and seconds >= STUCK_SECONDS and self._jobs_are_starving():
+                    self.relieve(member.thread)
 
     def _jobs_are_starving(self) -> bool:
         return self._shared.has_work() and not self._shared.idle.parked()

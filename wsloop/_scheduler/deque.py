@@ -26,8 +26,10 @@ def packed(steal: int, real: int) -> int:
 
 class Deque:
     if not cython.compiled:
-        head: atomic  # Moved by compare-and-swap: the owner and one thief.
-        tail: atomic  # The owner publishes it; partner: the thief's load.
+        # Moved by compare-and-swap: the owner and one thief. The thief's last one releases the
+        # slots that it has copied; partner: the owner's load before it writes a slot.
+        head: atomic
+        tail: atomic  # The owner's store releases a slot; partner: the thief's load.
         slots: list[int]  # Owned references. The owner writes only outside steal..tail.
         capacity: int
         stolen: int  # Owner: how many jobs its latest theft took.
@@ -76,9 +78,10 @@ class Deque:
         half = self.capacity // 2
         injector.lock()
         try:
+            # Even if it is closed: dropping a job here could run finalizers under its mutex.
             for offset in range(half, self.capacity):
-                injector.push_locked(from_raw(self.slots[(tail + offset) & (self.capacity - 1)]))
-            injector.push_locked(job)
+                injector.jobs.push(from_raw(self.slots[(tail + offset) & (self.capacity - 1)]))
+            injector.jobs.push(job)
         finally:
             injector.unlock()
             # A full ring begins where it ends, so this puts the oldest half back.

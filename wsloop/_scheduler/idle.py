@@ -29,7 +29,10 @@ ONE_UNPARKED = 1 << 16
 class Idle:
     if not cython.compiled:
         workers: int
-        state: atomic  # Searching workers in the low 16 bits, unparked ones above.
+        # Searching workers in the low 16 bits, unparked ones above. A producer stores a queue's
+        # length and then loads this; a parking worker changes this and then loads each length.
+        # All four are sequentially consistent, so one of the two sees the other.
+        state: atomic
         guard: mutex  # Guards sleepers, and changes to the unparked count.
         sleepers: list[Parker]
 

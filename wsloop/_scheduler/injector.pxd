@@ -15,5 +15,4 @@ cdef class Injector:
     cpdef pop(self)
     cpdef void close(self) noexcept
     cdef void lock(self) noexcept
-    cdef int push_locked(self, job) except -1
     cdef void unlock(self) noexcept

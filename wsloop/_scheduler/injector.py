@@ -20,7 +20,7 @@ if not cython.compiled:
 
 
 class Injector:
-    """An unbounded FIFO under a mutex. Once closed, it discards what is pushed."""
+    """An unbounded FIFO under a mutex. Once closed, `push` discards its job."""
 
     if not cython.compiled:
         guard: mutex  # Guards jobs and closed.
@@ -38,7 +38,8 @@ class Injector:
     def push(self, job: object) -> int:
         self.lock()
         try:
-            self.push_locked(job)
+            if not self.closed:
+                self.jobs.push(job)
         finally:
             self.unlock()
         return 0
@@ -57,13 +58,8 @@ class Injector:
         self.unlock()
 
     def lock(self) -> None:
-        """Begin a batch of `push_locked` or `jobs.pop`."""
+        """Begin a batch of `jobs.push` or `jobs.pop`."""
         mutex_lock(self.guard)
-
-    def push_locked(self, job: object) -> int:
-        if not self.closed:
-            self.jobs.push(job)
-        return 0
 
     def unlock(self) -> None:
         store(self.length, self.jobs.size)  # Partner: the last searcher's recheck, in Shared.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cython
 
 if not cython.compiled:
-    from wsloop._native.system import atomic, compare_and_swap, fetch_add, load, publish, store
+    from wsloop._native.system import atomic, compare_and_swap, exchange, fetch_add, peek, publish
     from wsloop._scheduler.injector import Injector
     from wsloop._scheduler.parker import Parker
 
@@ -47,19 +47,19 @@ class Job:
     def transition_to_notified(self) -> bool:
         """Return True if the caller must queue the job."""
         while True:
-            state = load(self.state)
-            if state & (COMPLETE | NOTIFIED):
-                return False
+            state = peek(self.state)
+            # Even if it changes nothing, so that the coming poll sees what the caller wrote.
+            # Partner: the exchange in transition_to_running.
             if compare_and_swap(self.state, state, state | NOTIFIED):
-                return not state & RUNNING
+                return state == 0
 
     def transition_to_running(self) -> None:
         """For the thread that took the job from a queue, or the one that is creating it."""
-        store(self.state, RUNNING)
+        exchange(self.state, RUNNING)
 
     def transition_to_idle(self) -> bool:
         """Return True if the job was woken while running: the caller must queue it."""
         return fetch_add(self.state, -RUNNING) & NOTIFIED != 0
 
     def transition_to_complete(self) -> None:
-        publish(self.state, COMPLETE)
+        publish(self.state, COMPLETE)  # No partner needed: nothing follows from seeing it.

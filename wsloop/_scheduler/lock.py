@@ -11,8 +11,6 @@ but any thread may borrow it for one call.
 
 from __future__ import annotations
 
-import time
-
 import cython
 
 if not cython.compiled:
@@ -21,6 +19,7 @@ if not cython.compiled:
     from wsloop._native.objects import check_signals, raise_in_thread
     from wsloop._native.system import (
         atomic,
+        back_off,
         compare_and_swap,
         count,
         fetch_add,
@@ -53,10 +52,17 @@ CHECK_IN_NS = 250_000_000
 LONG_WAIT_NS = 1_000_000_000
 
 
+def class_that_raises(error: BaseException) -> type:
+    """Only a class can be raised in another thread, and the error's own would lose an exit code."""
+    return type(type(error).__name__, (type(error),), {"__new__": lambda *_: error})
+
+
 class LoopLock:
     if not cython.compiled:
-        word: atomic
-        holder: atomic  # A thread id or a constant above. Only the holder writes its own id.
+        word: atomic  # The subtraction in `release` releases; partner: the swap that sets LOCKED.
+        # A thread id or a constant above. Only the holder writes its own id, so `held` needs no
+        # ordering. Publishing SHELVED releases; partner: the swap in `borrow`.
+        holder: atomic
         stopped: atomic  # Set from shelve to unshelve, when any holder is only a borrower.
         gate: semaphore
         waiter: Parker  # Used by whoever is through the gate.
@@ -130,9 +136,13 @@ class LoopLock:
             check_signals()
             if self.on_long_wait is not None:
                 self.on_long_wait(holder, seconds)
-        except (KeyboardInterrupt, SystemExit) as error:
+        except BaseException as error:
             # In asyncio, the code that hogs the loop would have been the one interrupted.
-            raise_in_thread(holder, type(error))
+            # Nothing may escape: `wait` would return without the lock.
+            try:
+                raise_in_thread(holder, class_that_raises(error))
+            except BaseException:
+                raise_in_thread(holder, type(error))
 
     def contend(self, impatient_at: int) -> bool:
         """Return False when it is time to check in."""
@@ -173,7 +183,8 @@ class LoopLock:
         while not compare_and_swap(self.holder, SHELVED, thread_id()):
             if not load(self.stopped):
                 return False
-            time.sleep(0.0001)  # Two threads are using a stopped loop; correct beats quick.
+            back_off()  # Two threads are using a stopped loop; correct beats quick.
+            check_signals()
         return True
 
     def give_back(self) -> None:
@@ -191,6 +202,15 @@ class LoopLock:
         count(self.held_ns, monotonic_ns() - peek(self.acquired_ns))
         store(self.stopped, 1)
         publish(self.holder, SHELVED)
+
+    def after_fork(self) -> None:
+        """In the child, where no thread that was waiting or borrowing will ever finish."""
+        self.gate = semaphore_new()  # The old one may be torn, so it is not even freed.
+        semaphore_post(self.gate)
+        self.waiter = Parker()
+        store(self.word, load(self.word) & ~(RESERVED | SLEEPER))
+        if load(self.stopped) and not self.held():
+            store(self.holder, SHELVED)
 
     def totals(self) -> tuple[float, float]:
         """Seconds held, the present hold included, and seconds waited."""

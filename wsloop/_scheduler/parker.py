@@ -28,7 +28,7 @@ class Parker:
     """One thread at a time parks, without the GIL; any thread unparks."""
 
     if not cython.compiled:
-        state: atomic
+        state: atomic  # The exchange in unpark releases; partner: the exchange that ends park.
         sleep: semaphore  # Posted once by whoever turns PARKED into NOTIFIED.
 
     def __cinit__(self) -> None:

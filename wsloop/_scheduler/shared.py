@@ -32,9 +32,9 @@ class Shared:
         deques: tuple[Deque, ...]
         injector: Injector
         idle: Idle
-        closed: atomic
-        remote_schedules: atomic
-        monitor_state: atomic
+        closed: atomic  # Stored before the last unparks; partner: the load after each park.
+        remote_schedules: atomic  # A statistic.
+        monitor_state: atomic  # Ordered against Worker.stretch_began: see begin_stretch.
         monitor_parker: Parker
 
     def __init__(self, workers: int, capacity: int = 256) -> None:

@@ -15,13 +15,13 @@ if not cython.compiled:
     from wsloop._native.objects import address, borrow_raw, list_push
     from wsloop._native.system import (
         atomic,
+        back_off,
         compare_and_swap,
         count,
         get_thread_cell,
         load,
         publish,
         set_thread_cell,
-        spin_until,
         store,
         thread_id,
     )
@@ -72,7 +72,7 @@ class WorkerThread:
         shared: Shared
         mailbox: Mailbox
         ident: int  # Written once, before any job.
-        lease: atomic
+        lease: atomic  # Each publish hands the worker on; partner: the swap in borrow_worker.
         worker: Worker | None  # Others read it only under a BORROWED lease.
         stalled: bool  # Under the lease: the monitor has been here during this stretch.
         in_stretch: bool
@@ -93,8 +93,9 @@ class WorkerThread:
         set_thread_cell(0)
 
     def work(self, worker: Worker) -> None:
-        """Run the worker until the scheduler closes or another thread takes it."""
+        """Run the worker until the scheduler closes, another thread takes it, or a job raises."""
         self.worker = worker
+        worker.slot_open = worker.slot_allowed  # Its last chain may have been cut short.
         publish(worker.thread_ident, thread_id())
         while self.worker is not None and not load(self.shared.closed):
             job = worker.next_job(self.mailbox)
@@ -106,6 +107,11 @@ class WorkerThread:
             elif not worker.wake_deferred():
                 worker.park(self.mailbox)
         self.worker = None
+
+    def reclaim_worker(self) -> Worker | None:
+        """After `work` has raised: the worker, if this thread still has it."""
+        self.end_stretch()
+        return self.worker
 
     def rest(self, timeout_ns: int) -> bool:
         """As a spare: run pinned jobs, then sleep. Return False on timeout."""
@@ -181,7 +187,9 @@ class WorkerThread:
                 self.worker.expose()
             self.in_stretch = True
             self.stalled = expect_long
-            store(self.worker.stretch_began, now_ns)  # Partner: the monitor's last look.
+            # Not just a release: the load in rouse_monitor must not pass it. Partner: the
+            # monitor's look at each worker, after it has said that it will sleep.
+            store(self.worker.stretch_began, now_ns)
             publish(self.lease, LENT)
             self.shared.rouse_monitor()
         return 0
@@ -202,7 +210,7 @@ class WorkerThread:
             lease = load(self.lease)
             if lease in (OWNED, TAKEN):
                 return None
-            spin_until(0)  # Borrowers run no Python code, so they neither block nor lose the GIL.
+            back_off()
         return self.worker
 
     def return_worker(self) -> None:
@@ -222,7 +230,6 @@ class WorkerThread:
         """Any thread: take the worker for good, if this thread is in a stretch."""
         worker = self.borrow_worker()
         if worker is not None:
-            worker.slot_open = worker.slot_allowed
             publish(worker.stretch_began, 0)
             publish(self.lease, TAKEN)
         return worker
