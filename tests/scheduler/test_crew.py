@@ -1,0 +1,108 @@
+"""Starting, relieving and stopping the scheduler's threads."""
+
+import contextvars
+import threading
+import weakref
+
+import pytest
+
+from tests.scheduler.parts import WAIT, Scheduler, eventually, stretch
+from wsloop._scheduler.launch import Launch
+from wsloop._scheduler.thread import current_thread
+
+
+@pytest.fixture(autouse=True)
+def no_thread_is_left():
+    before = set(threading.enumerate())
+    yield
+    eventually(lambda: set(threading.enumerate()) <= before)
+
+
+def test_shutdown_refuses_jobs_then_waits_for_polls_then_drops_what_never_ran():
+    began, may_end, events = threading.Event(), threading.Event(), []
+
+    def long_poll():
+        queued.append(weakref.ref(scheduler.spawn(events.append, "in the deque")))
+        began.set()
+        assert may_end.wait(WAIT)
+        events.append("poll ended")
+
+    def close():
+        scheduler.crew.close()
+        events.append("closed")
+
+    with Scheduler(1, lifo_slot=False).staffed() as scheduler:
+        queued = []
+        scheduler.spawn(long_poll)
+        assert began.wait(WAIT)
+        queued.append(weakref.ref(scheduler.spawn(events.append, "in the injector")))
+        (closer := threading.Thread(target=close)).start()
+        eventually(lambda: weakref.ref(scheduler.spawn(events.append, "late"))() is None)
+        may_end.set()
+        closer.join()
+    assert events == ["poll ended", "closed"]
+    assert all(job() for job in queued)
+    scheduler.shared.discard_jobs()
+    eventually(lambda: not any(job() for job in queued))
+
+
+def test_closing_wakes_parked_workers_and_starts_no_more():
+    with Scheduler(4).staffed() as scheduler:
+        eventually(lambda: scheduler.shared.idle.parked() == 4)
+    scheduler.crew.start()
+    assert not [each for each in threading.enumerate() if each.name.startswith("wsloop-worker")]
+
+
+def test_relieved_thread_finishes_its_poll_and_retires_after_the_keep_alive():
+    other_ran, ran_on = threading.Event(), []
+
+    def other():
+        ran_on.append(threading.current_thread())
+        other_ran.set()
+
+    def blocker():
+        ran_on.append(threading.current_thread())
+        scheduler.spawn(other)
+        with stretch(thread := current_thread()):
+            scheduler.crew.relieve(thread)
+            assert other_ran.wait(WAIT)
+
+    with Scheduler(1, keep_alive=0.01).staffed() as scheduler:
+        scheduler.spawn(blocker)
+        assert other_ran.wait(WAIT)
+        ran_on[0].join(WAIT)
+        assert [thread.is_alive() for thread in ran_on] == [False, True]
+        assert len(scheduler.crew.threads()) == 1
+
+
+def test_worker_reports_a_poll_that_raises_and_carries_on(monkeypatch):
+    reports, done = [], threading.Event()
+    monkeypatch.setattr(threading, "excepthook", lambda report: reports.append(report.exc_type))
+
+    def fail():
+        scheduler.spawn(done.set)
+        current_thread().begin_stretch(1 << 62, False)
+        raise MemoryError
+
+    with Scheduler(1).staffed() as scheduler:
+        scheduler.spawn(fail)
+        assert done.wait(WAIT)
+    assert reports == [MemoryError]
+
+
+def test_launch_passes_on_its_creators_daemon_flag_and_none_of_its_context():
+    variable, seen = contextvars.ContextVar("variable", default="unset"), []
+    variable.set("set")
+    launch = Launch("test", lambda: seen.append((threading.Thread().daemon, variable.get())))
+    launch.begin()
+    launch.join()
+    assert (launch.daemon, launch.call_off(), seen) == (True, False, [(False, "unset")])
+
+
+def test_launch_that_was_called_off_does_nothing():
+    ran = []
+    launch = Launch("test", lambda: ran.append(1))
+    assert launch.call_off()
+    launch.begin()
+    launch.join()
+    assert ran == []
