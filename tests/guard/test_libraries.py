@@ -247,6 +247,7 @@ def test_fastapi_features(mode):
 
     async def main():
         listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
         client = mode.start(load(server, f"http://127.0.0.1:{listener.getsockname()[1]}"))
         await server.serve([listener])

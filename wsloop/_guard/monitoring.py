@@ -15,9 +15,10 @@ import cython
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._guard.rules import NEUTRAL, PARALLEL, WATCHED, Rules
+    from wsloop._guard.rules import NEUTRAL, PARALLEL, WATCHED, Rules, is_from_the_toolkit
     from wsloop._guard.sites import is_always_this_callee
-    from wsloop._guard.thread import GuardedThread, stepping_thread
+    from wsloop._guard.table import AddressTable
+    from wsloop._guard.thread import stepping_thread
     from wsloop._native.frames import (
         ASYNC_FLAGS,
         CO_COROUTINE,
@@ -26,16 +27,21 @@ if not cython.compiled:
         GET_ANEXT,
         GET_AWAITABLE,
         PUSH_EXC_INFO,
+        SEES_THE_STACK,
+        code_address,
         code_flags,
         current_frame,
+        event_detail,
+        event_offset,
+        frame_code,
         instruction,
+        is_listening,
     )
     from wsloop._native.objects import argument, arguments, keywords, new_method
 
 monitoring: Any = getattr(sys, "monitoring")  # noqa: B009 (mypy may be checking for 3.11)
 events = monitoring.events
 DISABLE = monitoring.DISABLE
-get_local_events = monitoring.get_local_events
 CALLS = events.CALL
 EXITS = events.PY_RETURN | events.PY_YIELD
 IN_NEUTRAL_COROUTINES = CALLS | events.INSTRUCTION
@@ -46,89 +52,92 @@ RESUMED_AFTER_YIELD = 1
 tool = -1
 live_rules: list[Rules] = []
 instrumented: weakref.WeakValueDictionary[int, types.CodeType] = weakref.WeakValueDictionary()
+# Places that have been judged and must keep their event. A stale entry costs only time.
+needed_places = AddressTable()
 
 
-def listen_in(code: types.CodeType, wanted: int) -> int:
-    if tool >= 0:
-        present: int = get_local_events(tool, code)
-        if present & wanted != wanted:
-            instrumented[id(code)] = code
-            monitoring.set_local_events(tool, code, present | wanted)
+def place(frame: int, offset: int) -> int:
+    return code_address(frame) ^ cython.cast(cython.ulonglong, offset) << 47
+
+
+def listen_in(frame: int, wanted: int) -> int:
+    number = tool
+    if number >= 0 and not is_listening(frame, number, wanted):
+        code = instrumented[code_address(frame)] = frame_code(frame)
+        present = monitoring.get_local_events(number, code)
+        monitoring.set_local_events(number, code, present | wanted)
     return 0
 
 
-def rules_for(thread: GuardedThread | None) -> Rules:
-    """Outside a step, any loop's rules can say that an event is still needed."""
-    return thread.rules if thread is not None else live_rules[0]
-
-
-def settle(code: types.CodeType, frame: int) -> Any:
+def judge_code(frame: int) -> Any:
     """Stop hearing of code that every live loop thinks neutral."""
     verdict = DISABLE
     for rules in live_rules[:]:
-        role = rules.role(code, frame)
+        role = rules.role(frame)
         if role > WATCHED:
             verdict = None
-        elif code_flags(code) & ASYNC_FLAGS:
-            listen_in(code, IN_NEUTRAL_COROUTINES)
+        elif code_flags(frame) & ASYNC_FLAGS:
+            listen_in(frame, IN_NEUTRAL_COROUTINES)
         elif role == WATCHED:
-            listen_in(code, CALLS)
+            listen_in(frame, CALLS)
+    if verdict is None and not needed_places.get(place(frame, 0)):
+        needed_places.put(place(frame, 0), 1)
     return verdict
 
 
-def entered(code: types.CodeType, offset: int, thrown: object) -> Any:
+def entered(resumed_at: int, thrown: object) -> Any:
     thread = stepping_thread()
     frame = current_frame()
-    role = rules_for(thread).role(code, frame)
-    if role <= WATCHED:
-        return settle(code, frame) if thrown is None else None
     if thread is None:
-        return None
+        judged = thrown is not None or needed_places.get(place(frame, 0))
+        return None if judged else judge_code(frame)
+    role = thread.rules.role(frame)
+    if role <= WATCHED:
+        return judge_code(frame) if thrown is None else None
     if role == PARALLEL:
-        listen_in(code, IN_PARALLEL_CODE)
+        listen_in(frame, IN_PARALLEL_CODE)
         if thrown is not None:
             if isinstance(thrown, GeneratorExit):
                 thread.keeps_lock = thread.locked  # A finalizer, maybe in the middle of anything.
-        elif offset < 0 or instruction(code, offset, 2) >> 8 & 3 == RESUMED_AFTER_YIELD:
+        elif resumed_at < 0 or instruction(frame, resumed_at, 2) >> 8 & 3 == RESUMED_AFTER_YIELD:
             thread.await_completed(frame)
     elif not thread.locked:
-        if thread.affine_code_entered(code, role, frame):
-            listen_in(code, EXITS)
-    elif thread.cancelled_elsewhere and "uncancel" in code.co_names:
-        listen_in(code, EXITS)
+        if thread.affine_code_entered(role, frame):
+            listen_in(frame, EXITS)
+    elif thread.cancelled_elsewhere and "uncancel" in frame_code(frame).co_names:
+        listen_in(frame, EXITS)
     return None
 
 
 def on_start(_: Any, values: arguments, count: int, names: keywords) -> Any:
-    return entered(argument(values, 0), -1, None)
+    return entered(-1, None)
 
 
 def on_resume(_: Any, values: arguments, count: int, names: keywords) -> Any:
-    return entered(argument(values, 0), argument(values, 1), None)
+    return entered(event_offset(values), None)
 
 
 def on_throw(_: Any, values: arguments, count: int, names: keywords) -> Any:
-    return entered(argument(values, 0), -1, argument(values, 2))
+    return entered(-1, argument(values, 2))
 
 
 def on_leave(_: Any, values: arguments, count: int, names: keywords) -> Any:
     thread = stepping_thread()
     if thread is not None:
-        thread.frame_left(argument(values, 0), current_frame())
+        thread.frame_left(current_frame())
 
 
 def on_instruction(_: Any, values: arguments, count: int, names: keywords) -> Any:
-    code = argument(values, 0)
-    opcode = instruction(code, argument(values, 1), 2) & 0xFF
+    frame = current_frame()
+    opcode = instruction(frame, event_offset(values), 2) & 0xFF
     if opcode not in (GET_AWAITABLE, GET_ANEXT, END_SEND, END_ASYNC_FOR, PUSH_EXC_INFO):
         return DISABLE
     thread = stepping_thread()
-    frame = current_frame()
     if thread is None:
         return None
     if opcode in (GET_AWAITABLE, GET_ANEXT):
         thread.await_began(frame)
-    elif thread.rules.role(code, frame) != PARALLEL:
+    elif thread.rules.role(frame) != PARALLEL:
         return None
     elif opcode == PUSH_EXC_INFO:
         thread.try_to_drop(frame)  # An await may have completed by raising.
@@ -138,22 +147,29 @@ def on_instruction(_: Any, values: arguments, count: int, names: keywords) -> An
 
 
 def on_call(_: Any, values: arguments, count: int, names: keywords) -> Any:
-    code = argument(values, 0)
-    offset: int = argument(values, 1)
-    callee = argument(values, 2)
+    callee = event_detail(values)  # Uncounted: every thread may be calling this very function.
+    return calling(current_frame(), event_offset(values), cython.cast(object, callee))
+
+
+def calling(frame: int, offset: int, callee: Any) -> Any:
     thread = stepping_thread()
-    role = rules_for(thread).role_of_callee(callee)
-    if instruction(code, offset + 2, 2) & 0xFF == GET_AWAITABLE:
+    if not SEES_THE_STACK and instruction(frame, offset + 2, 2) & 0xFF == GET_AWAITABLE:
         if thread is not None:
-            thread.python_await = current_frame() if is_coroutine_function(callee) else 0
-    elif role == NEUTRAL and is_always_this_callee(code, offset, callee):
-        for rules in live_rules[:]:
-            if rules.role_of_callee(callee) != NEUTRAL:
-                return None
-        return DISABLE
+            thread.python_await = frame if result_guards_itself(callee) else 0
+    elif not needed_places.get(place(frame, offset)):
+        if is_harmless_call(frame, offset, callee):
+            return DISABLE
+        needed_places.put(place(frame, offset), 1)
     if thread is not None and not thread.locked:
-        thread.call_began(role, current_frame() + 1)
+        thread.call_began(thread.rules.role_of_callee(callee), frame + 1)
     return None
+
+
+def is_harmless_call(frame: int, offset: int, callee: Any) -> bool:
+    for rules in live_rules[:]:
+        if rules.role_of_callee(callee) != NEUTRAL:
+            return False
+    return is_always_this_callee(frame_code(frame), offset, callee)
 
 
 def on_compiled_return(_: Any, values: arguments, count: int, names: keywords) -> Any:
@@ -162,10 +178,12 @@ def on_compiled_return(_: Any, values: arguments, count: int, names: keywords) -
         thread.compiled_call_ended(current_frame())
 
 
-def is_coroutine_function(callee: Any) -> bool:
+def result_guards_itself(callee: Any) -> bool:
     if type(callee) is types.MethodType:
         callee = callee.__func__
-    return type(callee) is types.FunctionType and code_flags(callee.__code__) & CO_COROUTINE != 0
+    if type(callee) is types.FunctionType:
+        return bool(callee.__code__.co_flags & CO_COROUTINE)
+    return is_from_the_toolkit(getattr(callee, "__objclass__", callee))
 
 
 _leave = new_method(None, b"on_leave", on_leave, b"")
@@ -220,6 +238,7 @@ def uninstall() -> None:
 def use_rules(rules: list[Rules]) -> None:
     """Ask again about every place that earlier rules switched off."""
     live_rules[:] = rules
+    needed_places.clear()
     monitoring.restart_events()
 
 

@@ -12,4 +12,3 @@ cdef int watch(GuardedThread thread, uint64_t frame, frame_object) except -1
 cdef int on_profile(maybe_object _, frame_object, int event, maybe_object detail) except -1
 @cython.locals(thread=GuardedThread, opcode=int)
 cdef int on_trace(maybe_object tracer, frame_object, int event, maybe_object detail) except -1
-cdef bint guards_itself(awaitable) except -1

@@ -7,8 +7,6 @@ It passes all else on to any tracer that was there.
 
 from __future__ import annotations
 
-from types import CoroutineType
-
 import cython
 
 if not cython.compiled:
@@ -41,7 +39,6 @@ if not cython.compiled:
         or_none,
         pass_on,
         set_profile_hook,
-        stack_top,
         swap_trace_hook,
     )
     from wsloop._scheduler.thread import current_thread
@@ -60,13 +57,11 @@ def trace_instructions(thread: GuardedThread, wanted: bool) -> None:
 def watch(thread: GuardedThread, frame: int, frame_object: Any) -> int:
     """`frame` is the one that runs next."""
     wanted = False
-    if frame not in (0, thread.base):
-        code = frame_code(frame)
-        if code_flags(code) & ASYNC_FLAGS:
-            role = thread.rules.role(code, frame)
-            wanted = (role == PARALLEL or role <= WATCHED) and (
-                thread.locked or bool(awaiting_lines(code))
-            )
+    if frame not in (0, thread.base) and code_flags(frame) & ASYNC_FLAGS:
+        role = thread.rules.role(frame)
+        wanted = (role == PARALLEL or role <= WATCHED) and (
+            thread.locked or bool(awaiting_lines(frame_code(frame)))
+        )
     if wanted:
         running = frame_object if frame == current_frame() else frame_object.f_back
         running.f_trace_opcodes = True
@@ -80,16 +75,14 @@ def on_profile(_: maybe_object, frame_object: Any, event: int, detail: maybe_obj
         return 0
     frame = current_frame()
     if event == PyTrace_CALL:
-        code = frame_code(frame)
-        role = thread.rules.role(code, frame)
+        role = thread.rules.role(frame)
         if role > WATCHED and role != PARALLEL and not thread.locked:
-            thread.affine_code_entered(code, role, frame)
-        elif role == PARALLEL and instruction(code, frame_offset(frame), -2) == RESUME:
+            thread.affine_code_entered(role, frame)
+        elif role == PARALLEL and instruction(frame, frame_offset(frame), -2) == RESUME:
             thread.await_completed(frame)  # RESUME with no argument is a start.
     elif event == PyTrace_RETURN:
-        code = frame_code(frame)
-        thread.frame_left(code, frame)
-        if code_flags(code) & ASYNC_FLAGS:
+        thread.frame_left(frame)
+        if code_flags(frame) & ASYNC_FLAGS:
             thread.keeps_lock = False  # Its caller's await has completed, or is suspending.
         frame = caller(frame)
     elif event == PyTrace_C_CALL:
@@ -105,30 +98,25 @@ def on_trace(tracer: maybe_object, frame_object: Any, event: int, detail: maybe_
     if thread is None:
         return 0
     frame = current_frame()
-    code = frame_code(frame)
     if event != PyTrace_OPCODE or thread.task is None:
         if event == PyTrace_LINE and not thread.locked:
-            frame_object.f_trace_opcodes = frame_object.f_lineno in awaiting_lines(code)
+            frame_object.f_trace_opcodes = frame_object.f_lineno in awaiting_lines(
+                frame_code(frame)
+            )
         return pass_on(thread.other_tracer, tracer, frame_object, event, detail)
-    opcode = instruction(code, frame_offset(frame), -2) & 0xFF
+    opcode = instruction(frame, frame_offset(frame), -2) & 0xFF
     if opcode in (GET_AWAITABLE, GET_ANEXT):
-        thread.python_await = frame if guards_itself(stack_top(frame)) else 0
         thread.await_began(frame)
     elif opcode == SEND:
         thread.keeps_lock = False
     elif (
         thread.locked
         and opcode not in (YIELD_VALUE, RESUME, JUMP_BACKWARD_NO_INTERRUPT)
-        and instruction(code, frame_offset(frame) + 2, 2) & 0xFF != SEND
-        and thread.rules.role(code, frame) == PARALLEL
+        and instruction(frame, frame_offset(frame) + 2, 2) & 0xFF != SEND
+        and thread.rules.role(frame) == PARALLEL
     ):
         thread.try_to_drop(frame)
     return 0
-
-
-def guards_itself(awaitable: object) -> bool:
-    kind = type(awaitable)
-    return kind is CoroutineType or str(kind.__module__).startswith("wsloop.sync")
 
 
 def install() -> None:

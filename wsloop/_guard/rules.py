@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import functools
 import sys
 import sysconfig
-import types
+from functools import partial
+from types import CodeType, CoroutineType, MethodType
 
 import cython
 
@@ -15,9 +15,19 @@ from wsloop._guard.survey import Kind, Survey
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._native.frames import ASYNC_FLAGS, code_flags, filename_address, frame_globals
-    from wsloop._native.objects import address
-    from wsloop._native.system import atomic, peek, publish
+    from wsloop._guard.table import AddressTable
+    from wsloop._native.frames import (
+        ASYNC_FLAGS,
+        code_address,
+        code_flags,
+        filename_address,
+        frame_code,
+        frame_globals,
+        globals_address,
+        origin_address,
+        type_address,
+    )
+    from wsloop._native.objects import address, borrow_raw
 
 NEUTRAL: int = Kind.NEUTRAL
 WATCHED: int = Kind.WATCHED
@@ -27,7 +37,8 @@ LOCKING: int = Kind.LOCKING
 PARALLEL: int = Kind.USER
 PARTLY_MARKED: int = Kind.PARTLY_MARKED
 
-KIND_BITS = 7  # Strings are aligned, so a kind fits under a file name's address.
+STAND_IN = 7  # For callees only: objects of this class run code that belongs elsewhere.
+MOST_KEPT = 20_000  # A program may make classes without end.
 
 # In asyncio, logging and importlib: these touch no loop state and run no foreign code under a
 # lock. Those that release a lock must not wait for the loop lock first.
@@ -50,19 +61,26 @@ class Rules:
 
     if not cython.compiled:
         survey: Survey
-        files: dict[str, tuple[str, int]]  # Also keeps alive the names that `recent` points to.
+        files: dict[str, int]
         modules: dict[str, int]
-        recent: list[atomic]
-        marked_code: dict[int, types.CodeType]
+        code_kinds: AddressTable  # By file name; for generated code, by its module's globals.
+        callee_kinds: AddressTable  # By origin: a module's name or a class.
+        awaitable_kinds: AddressTable  # By class.
+        kept: dict[int, object]  # The tables' keys, so that their addresses are not used again.
+        marked_code: dict[int, CodeType]
         has_marked_code: bool
 
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.files = {}
         self.modules = {}
+        self.code_kinds = AddressTable()
+        self.callee_kinds = AddressTable()
+        self.awaitable_kinds = AddressTable()
+        self.kept = {}
         self.marked_code = {}
 
-    def mark(self, code: types.CodeType, module: str) -> bool:
+    def mark(self, code: CodeType, module: str) -> bool:
         """The user vouches for a coroutine function. Return True if any answer changes."""
         if id(code) in self.marked_code:
             return False
@@ -72,41 +90,43 @@ class Rules:
         self.has_marked_code = True
         self.survey.marked_modules.add(module)
         self.modules.clear()
-        for index in range(1024):
-            publish(self.recent[index], 0)
-        for filename, _ in list(self.files.values()):
-            self.files[filename] = filename, 0
+        self.files.clear()
+        self.code_kinds.clear()
+        self.callee_kinds.clear()
         return True
 
-    def role(self, code: types.CodeType, frame: int) -> int:
+    def remember(self, table: AddressTable, key: object, kind: int) -> int:
+        if len(self.kept) < MOST_KEPT or id(key) in self.kept:
+            self.kept[id(key)] = key
+            table.put(address(key), kind)
+        return kind
+
+    def role(self, frame: int) -> int:
         """A kind, where USER means a parallel coroutine and PARTLY_MARKED is resolved."""
-        filename = filename_address(code)
-        entry = peek(self.recent[filename >> 6 & 1023])
-        if entry & ~KIND_BITS == filename:
-            kind = entry & KIND_BITS
-        else:
-            kind = self.kind_of_file(code.co_filename, frame_globals(frame))
-        if not code_flags(code) & ASYNC_FLAGS:
+        kind = self.code_kinds.get(filename_address(frame))
+        if not kind:
+            kind = self.code_kinds.get(globals_address(frame))
+            # A file's own code in such a module is of the same kind as its generated code.
+            kind = kind or self.kind_of_file(frame_code(frame).co_filename, frame_globals(frame))
+        if not code_flags(frame) & ASYNC_FLAGS:
             return WATCHED if kind >= PARALLEL else kind
-        if self.has_marked_code and id(code) in self.marked_code:
+        if self.has_marked_code and code_address(frame) in self.marked_code:
             return PARALLEL
         return LIBRARY if kind == PARTLY_MARKED else kind
 
     def kind_of_file(self, filename: str, namespace: dict[str, Any]) -> int:
-        generated = filename.startswith("<") and not filename.startswith("<frozen ")
-        known, kind = self.files.get(filename, (filename, 0))
+        kind = self.files.get(filename, 0)
         if not kind:
             module = str(namespace.get("__name__"))
+            in_module = getattr(sys.modules.get(module), "__dict__", None) is namespace
             if module == "__main__" and namespace.get("__spec__") is not None:
                 module = namespace["__spec__"].name
-            if generated:  # It belongs to the module whose globals it runs in.
-                return self.kind_of_module(module, namespace.get("__file__") or filename)
-            kind = self.survey.kind(module, filename)
-            known = self.files.setdefault(filename, (filename, kind))[0]
-            self.files[known] = known, kind
-        if known is filename:
-            publish(self.recent[address(known) >> 6 & 1023], address(known) | kind)
-        return kind
+            if filename.startswith("<") and not filename.startswith("<frozen "):
+                # Generated code belongs to the module whose globals it runs in.
+                kind = self.kind_of_module(module, namespace.get("__file__") or filename)
+                return self.remember(self.code_kinds, namespace, kind) if in_module else kind
+            kind = self.files[filename] = self.survey.kind(module, filename)
+        return self.remember(self.code_kinds, filename, kind)
 
     def kind_of_module(self, module: str, filename: str | None) -> int:
         kind = self.modules.get(module)
@@ -122,27 +142,46 @@ class Rules:
 
     def role_of_callee(self, callee: Any) -> int:
         """Python functions are NEUTRAL here: they raise a start event of their own."""
-        while type(callee) is types.MethodType or type(callee) is functools.partial:
-            callee = callee.__func__ if type(callee) is types.MethodType else callee.func
-        if type(callee) is types.FunctionType:
-            return NEUTRAL
-        if type(callee) is types.MethodDescriptorType:
-            module = callee.__objclass__.__module__
-        elif isinstance(callee, type):
-            module = "_asyncio" if issubclass(callee, asyncio.Future) else callee.__module__
-        elif not isinstance(callee, types.BuiltinFunctionType):
-            is_cython = type(callee).__name__.endswith("function_or_method")
-            module = callee.__module__ if is_cython else type(callee).__module__
-        elif isinstance(callee.__self__, asyncio.Future):
-            module = "_asyncio"
-        else:
-            module = callee.__module__ or type(callee.__self__).__module__
-        if type(module) is not str or module.startswith("wsloop."):
-            return NEUTRAL  # wsloop's compiled code takes the lock for itself.
-        kind = self.kind_of_module(module, None)
-        if kind != ASYNCIO:
-            return LIBRARY if kind == LIBRARY else NEUTRAL
-        return role_in_asyncio(getattr(callee, "__name__", ""))
+        origin = origin_address(callee)
+        kind = self.callee_kinds.get(origin) or self.kind_of_origin(borrow_raw(origin))
+        if kind == STAND_IN:
+            if type(callee) is MethodType:
+                return self.role_of_callee(callee.__func__)
+            if type(callee) is partial:
+                return self.role_of_callee(callee.func)
+            module = getattr(callee, "__module__", None)
+            kind = self.callee_kinds.get(address(module)) or self.kind_of_origin(module)
+        return role_in_asyncio(getattr(callee, "__name__", "")) if kind == ASYNCIO else kind
+
+    def kind_of_origin(self, origin: Any) -> int:
+        module = origin
+        if isinstance(origin, type):
+            is_cython = origin.__name__.endswith(("function_or_method", "fused_cython_function"))
+            if is_cython or origin is partial or origin is MethodType:
+                return self.remember(self.callee_kinds, origin, STAND_IN)
+            module = "_asyncio" if issubclass(origin, asyncio.Future) else origin.__module__
+        kind = NEUTRAL  # As is wsloop's compiled code, which takes the lock for itself.
+        if type(module) is str and not module.startswith("wsloop."):
+            kind = self.kind_of_module(module, None)
+        kind = kind if kind in (LIBRARY, ASYNCIO) else NEUTRAL
+        return self.remember(self.callee_kinds, origin, kind)
+
+    def guards_itself(self, awaitable: object) -> bool:
+        """True if awaiting it raises a start event, or takes the lock only when it needs to."""
+        if type(awaitable) is CoroutineType:
+            return True
+        kind = self.awaitable_kinds.get(type_address(awaitable))
+        if not kind:
+            ours = is_from_the_toolkit(awaitable) and not isinstance(awaitable, asyncio.Future)
+            kind = NEUTRAL if ours else LIBRARY
+            self.remember(self.awaitable_kinds, type(awaitable), kind)
+        return kind == NEUTRAL
+
+
+def is_from_the_toolkit(value: object) -> bool:
+    return str(getattr(value, "__module__", None) or type(value).__module__).startswith(
+        "wsloop.sync"
+    )
 
 
 def role_in_asyncio(name: str) -> int:
@@ -153,7 +192,7 @@ def role_in_asyncio(name: str) -> int:
     return NEUTRAL if name in NEEDS_NO_LOCK else ASYNCIO
 
 
-def role_on_entry(code: types.CodeType, role: int) -> int:
+def role_on_entry(code: CodeType, role: int) -> int:
     """Refine an affine role by the function's name, into NEUTRAL, LIBRARY or ASYNCIO."""
     if role == ASYNCIO:
         return role_in_asyncio(code.co_name)

@@ -46,16 +46,15 @@ cdef class GuardedThread(WorkerThread):
     cdef int dropping(self, bint expect_long) except -1
     cdef int review_cancellation(self) except -1
     cpdef bint claim(self) except -1
-    cdef bint affine_code_entered(self, code, int role, uint64_t frame) except -1
+    cdef bint affine_code_entered(self, int role, uint64_t frame) except -1
     cdef bint call_began(self, int role, uint64_t entry) except -1
     cdef int compiled_call_ended(self, uint64_t frame) except -1
-    cdef int frame_left(self, code, uint64_t frame) except -1
+    cdef int frame_left(self, uint64_t frame) except -1
     cdef int await_began(self, uint64_t frame) except -1
     cdef int await_completed(self, uint64_t frame) except -1
     cdef int try_to_drop(self, uint64_t frame) except -1
 
 @cython.locals(thread=GuardedThread)
 cpdef GuardedThread stepping_thread()
-cdef bint is_suspending(code, uint64_t frame) except -1
-@cython.locals(sending=bint)
+@cython.locals(suspended=bint)
 cdef bint is_awaited_down_to(uint64_t frame, uint64_t base) except -1

@@ -14,7 +14,6 @@ import cython
 from wsloop._compat import Future, current_task
 
 if not cython.compiled:
-    from types import CodeType
     from typing import Any
 
     from wsloop._compat import mark_elsewhere, mark_running, must_cancel, rescind_cancellation
@@ -25,17 +24,20 @@ if not cython.compiled:
         CO_GENERATOR,
         CO_ITERABLE_COROUTINE,
         RESUME,
+        SEES_THE_STACK,
         SEND,
         YIELD_VALUE,
         called_directly,
         caller,
+        code_address,
         code_flags,
         current_frame,
         frame_code,
         frame_offset,
         instruction,
+        stack_top,
     )
-    from wsloop._native.objects import address, raise_in_thread
+    from wsloop._native.objects import raise_in_thread
     from wsloop._native.system import atomic, monotonic_ns, peek, publish
     from wsloop._scheduler.lock import LoopLock
     from wsloop._scheduler.shared import Shared
@@ -80,7 +82,7 @@ class GuardedThread(WorkerThread):
         keeps_lock: bool
         base: int  # The frame below the step's.
         entry: int  # The frame whose exit drops the lock; one more for a compiled call from it.
-        python_await: int  # The frame that is about to await a plain Python coroutine.
+        python_await: int  # The frame whose last call gave an awaitable that guards itself.
         interludes: int
         locked_before_interlude: bool
         site: int
@@ -149,7 +151,7 @@ class GuardedThread(WorkerThread):
             self.cancels_before = -1 if must_cancel(self.task) else self.task.cancelling()
         if self.ledger is not None:
             self.ledger.pause()
-        self.site = ((address(frame_code(frame)) >> 4) * 31 + frame_offset(frame) // 2) & 4095
+        self.site = ((code_address(frame) >> 4) * 31 + frame_offset(frame) // 2) & 4095
         expect_long = self.forecast.expects_long(self.site)
         self.dropping(expect_long)
         mark_elsewhere(self.task, self.loop, self.finished_future)
@@ -179,15 +181,15 @@ class GuardedThread(WorkerThread):
             self.keeps_lock = not self.interludes
         return True
 
-    def affine_code_entered(self, code: CodeType, role: int, frame: int) -> bool:
+    def affine_code_entered(self, role: int, frame: int) -> bool:
         """The lock is not held. Return True if `frame_left` must hear of this frame's exit."""
-        flags = code_flags(code)
+        flags = code_flags(frame)
         if flags & (ASYNC_FLAGS | CO_ITERABLE_COROUTINE) or (
-            flags & CO_GENERATOR and code.co_name == "__await__"
+            flags & CO_GENERATOR and frame_code(frame).co_name == "__await__"
         ):
             self.take()
             return False
-        return self.call_began(role_on_entry(code, role), frame)
+        return self.call_began(role_on_entry(frame_code(frame), role), frame)
 
     def call_began(self, role: int, entry: int) -> bool:
         if role == ASYNCIO:
@@ -204,23 +206,27 @@ class GuardedThread(WorkerThread):
             self.drop(frame)
         return 0
 
-    def frame_left(self, code: CodeType, frame: int) -> int:
+    def frame_left(self, frame: int) -> int:
         """It returned, yielded or raised."""
         if self.locked:
             if self.entry == frame:
                 self.drop(caller(frame))
             elif self.cancelled_elsewhere:
                 self.review_cancellation()
-        elif self.rules.role(code, frame) == PARALLEL:
+        elif self.rules.role(frame) == PARALLEL:
             below = caller(frame)
-            if called_directly(frame) and self.rules.role(frame_code(below), below) == PARALLEL:
+            if called_directly(frame) and self.rules.role(below) == PARALLEL:
                 return 0
             self.take()
         return 0
 
     def await_began(self, frame: int) -> int:
         self.keeps_lock = False
-        if not self.locked and self.python_await != frame:
+        if not self.locked and not (
+            self.rules.guards_itself(stack_top(frame))
+            if SEES_THE_STACK
+            else self.python_await == frame
+        ):
             self.take()  # Compiled awaitables raise no event of their own.
         self.python_await = 0
         return 0
@@ -244,11 +250,11 @@ class GuardedThread(WorkerThread):
         """The task asks to block, which ends a run of asyncio calls just as an await does."""
         if self.locked:
             frame = current_frame()
-            while frame != self.base and self.rules.role(frame_code(frame), frame) <= WATCHED:
+            while frame != self.base and self.rules.role(frame) <= WATCHED:
                 frame = caller(frame)
                 if frame == 0:
                     return False
-            if frame != self.base and self.rules.role(frame_code(frame), frame) == PARALLEL:
+            if frame != self.base and self.rules.role(frame) == PARALLEL:
                 self.await_completed(frame)
         return not self.locked
 
@@ -287,20 +293,16 @@ def on_collection(phase: str, info: object) -> None:
         thread.interlude_ended()
 
 
-def is_suspending(code: CodeType, frame: int) -> bool:
-    return instruction(code, frame_offset(frame), -2) & 0xFF in (YIELD_VALUE, RESUME)
-
-
 def is_awaited_down_to(frame: int, base: int) -> bool:
     """True if every frame between these two is at an await, where other tasks may run."""
     while True:
         below = caller(frame)
         if below == base or below == 0:
             return below == base
-        if not (called_directly(frame) and code_flags(frame_code(frame)) & CO_COROUTINE):
-            code = frame_code(below)
+        if not (called_directly(frame) and code_flags(frame) & CO_COROUTINE):
+            opcode = instruction(below, frame_offset(below), -2) & 0xFF
             # While an exception is thrown down a chain of awaits, its frames stay suspended.
-            sending = instruction(code, frame_offset(below), -2) & 0xFF == SEND
-            if not sending and not (code_flags(code) & ASYNC_FLAGS and is_suspending(code, below)):
+            suspended = code_flags(below) & ASYNC_FLAGS and opcode in (YIELD_VALUE, RESUME)
+            if opcode != SEND and not suspended:
                 return False
         frame = below

@@ -1,5 +1,5 @@
 /* The running thread's interpreter frames, as addresses. The public API would allocate an
-   object for each frame that is looked at. */
+   object for each frame that is looked at, and count references to code that all threads share. */
 #ifndef WSLOOP_FRAMES_H
 #define WSLOOP_FRAMES_H
 
@@ -11,6 +11,7 @@
 #define Py_BUILD_CORE 1
 #endif
 #if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_instruments.h>
 #include <internal/pycore_interpframe_structs.h>
 #else
 #include <internal/pycore_frame.h>
@@ -18,15 +19,33 @@
 
 #define WS_FRAME(frame) ((_PyInterpreterFrame *)(uintptr_t)(frame))
 #define WS_ASYNC_FLAGS (CO_COROUTINE | CO_ASYNC_GENERATOR)
-#define ws_code_flags(code) (((PyCodeObject *)(code))->co_flags)
-#define ws_filename_address(code) ((uint64_t)(uintptr_t)((PyCodeObject *)(code))->co_filename)
-#define ws_frame_globals(frame) Py_NewRef(WS_FRAME(frame)->f_globals)
 
-/* From 3.12 on, C code that calls Python leaves a frame of this kind between the two. */
+/* The low bits of a stack reference are tags. */
+#define WS_UNTAG(reference) ((PyObject *)((reference).bits & ~(uintptr_t)3))
+#if PY_VERSION_HEX >= 0x030E0000
+#define WS_CODE(frame) ((PyCodeObject *)WS_UNTAG(WS_FRAME(frame)->f_executable))
+#elif PY_VERSION_HEX >= 0x030D0000
+#define WS_CODE(frame) ((PyCodeObject *)WS_FRAME(frame)->f_executable)
+#else
+#define WS_CODE(frame) (WS_FRAME(frame)->f_code)
+#endif
+
+#define ws_frame_code(frame) Py_NewRef(WS_CODE(frame))
+#define ws_frame_globals(frame) Py_NewRef(WS_FRAME(frame)->f_globals)
+#define ws_code_flags(frame) (WS_CODE(frame)->co_flags)
+#define ws_code_address(frame) ((uint64_t)(uintptr_t)WS_CODE(frame))
+#define ws_filename_address(frame) ((uint64_t)(uintptr_t)WS_CODE(frame)->co_filename)
+#define ws_globals_address(frame) ((uint64_t)(uintptr_t)WS_FRAME(frame)->f_globals)
+
+/* From 3.12 on, C code that calls Python leaves a frame of its own between the two. From 3.13 on,
+   so may a class that calls its __init__. Neither kind has globals. */
 static inline int ws_is_shim(_PyInterpreterFrame *frame)
 {
 #if PY_VERSION_HEX >= 0x030E0000
-    return frame->owner >= FRAME_OWNED_BY_INTERPRETER;
+    return frame->owner >= FRAME_OWNED_BY_INTERPRETER
+        || ws_code_flags(frame) & CO_NO_MONITORING_EVENTS;
+#elif PY_VERSION_HEX >= 0x030D0000
+    return frame->owner == FRAME_OWNED_BY_CSTACK || ws_code_flags(frame) & CO_NO_MONITORING_EVENTS;
 #elif PY_VERSION_HEX >= 0x030C0000
     return frame->owner == FRAME_OWNED_BY_CSTACK;
 #else
@@ -59,15 +78,6 @@ static inline int ws_called_directly(uint64_t frame)
     return PY_VERSION_HEX >= 0x030C0000 && previous != NULL && !ws_is_shim(previous);
 }
 
-static inline PyObject *ws_frame_code(uint64_t frame)
-{
-#if PY_VERSION_HEX >= 0x030C0000
-    return PyUnstable_InterpreterFrame_GetCode(WS_FRAME(frame));
-#else
-    return Py_NewRef(WS_FRAME(frame)->f_code);
-#endif
-}
-
 static inline int ws_frame_offset(uint64_t frame)
 {
 #if PY_VERSION_HEX >= 0x030C0000
@@ -77,28 +87,83 @@ static inline int ws_frame_offset(uint64_t frame)
 #endif
 }
 
+/* Borrowed: a code object keeps its plain bytecode once anything has asked for it. */
+static inline PyObject *ws_bytecode(PyCodeObject *code)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    _PyCoCached *cached = __atomic_load_n(&code->_co_cached, __ATOMIC_ACQUIRE);
+    PyObject *bytecode = cached ? __atomic_load_n(&cached->_co_code, __ATOMIC_ACQUIRE) : NULL;
+#else
+    PyObject *bytecode = code->_co_code;
+#endif
+    if (bytecode == NULL) {
+        bytecode = PyCode_GetCode(code);
+        Py_XDECREF(bytecode);
+    }
+    return bytecode;
+}
+
 /* The instruction at a byte offset, as opcode | argument << 8, or 0 outside the code. From an
    inline cache entry, it moves by `step` until it finds one. */
-static inline int ws_instruction(PyObject *code, int offset, int step)
+static inline int ws_instruction(uint64_t frame, int offset, int step)
 {
-    PyObject *bytecode = PyCode_GetCode((PyCodeObject *)code);
+    PyObject *bytecode = ws_bytecode(WS_CODE(frame));
     if (bytecode == NULL)
         return -1;
     const unsigned char *bytes = (const unsigned char *)PyBytes_AS_STRING(bytecode);
     int found = 0;
     for (; found == 0 && offset >= 0 && offset < PyBytes_GET_SIZE(bytecode); offset += step)
         found = bytes[offset] == CACHE ? 0 : bytes[offset] | bytes[offset + 1] << 8;
-    Py_DECREF(bytecode);
     return found;
 }
 
-#if PY_VERSION_HEX < 0x030C0000
-#define END_SEND (-1)
-/* Only from a trace hook, for which the interpreter saves its stack pointer. */
-#define ws_stack_top(frame) Py_NewRef(WS_FRAME(frame)->localsplus[WS_FRAME(frame)->stacktop - 1])
-#else
+/* Only from a hook on an instruction. 3.12 and 3.13 do not save their stack pointer for one. */
+#if PY_VERSION_HEX >= 0x030E0000
+#define WS_SEES_THE_STACK 1
+#define ws_stack_top(frame) Py_NewRef(WS_UNTAG(WS_FRAME(frame)->stackpointer[-1]))
+#elif PY_VERSION_HEX >= 0x030C0000
+#define WS_SEES_THE_STACK 0
 #define ws_stack_top(frame) Py_NewRef(Py_None)
+#else
+#define WS_SEES_THE_STACK 1
+#define ws_stack_top(frame) Py_NewRef(WS_FRAME(frame)->localsplus[WS_FRAME(frame)->stacktop - 1])
+#define END_SEND (-1)
 #endif
+
+/* True if a sys.monitoring tool has set all of these local events on a frame's code. */
+static inline int ws_is_listening(uint64_t frame, int tool, unsigned long events)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    _PyCoMonitoringData *data = WS_CODE(frame)->_co_monitoring;
+    while (data != NULL && events && data->local_monitors.tools[__builtin_ctzl(events)] >> tool & 1)
+        events &= events - 1;
+#endif
+    return events == 0;
+}
+
+/* The module name or the class that a callable's own code belongs to. */
+static inline uint64_t ws_origin_address(PyObject *callee)
+{
+    if (PyMethod_Check(callee))
+        callee = PyMethod_GET_FUNCTION(callee);
+    void *origin = Py_TYPE(callee);
+    if (PyType_Check(callee)) {
+        origin = callee;
+    } else if (origin == &PyMethodDescr_Type) {
+        origin = PyDescr_TYPE(callee);
+    } else if (origin == &PyCFunction_Type || origin == &PyCMethod_Type) {
+        PyCFunctionObject *function = (PyCFunctionObject *)callee;
+        if (function->m_module != NULL && function->m_module != Py_None)
+            origin = function->m_module;
+        else if (function->m_self != NULL)
+            origin = Py_TYPE(function->m_self);
+    }
+    return (uint64_t)(uintptr_t)origin;
+}
+
+#define ws_type_address(object) ((uint64_t)(uintptr_t)Py_TYPE(object))
+#define ws_event_offset(arguments) ((int)PyLong_AsLong((arguments)[1]))
+#define ws_event_detail(arguments) ((arguments)[2])
 
 /* Tracing, for 3.11. A hook is given a frame object, an event and maybe an argument. */
 typedef int (*ws_hook)(PyObject *, PyObject *, int, PyObject *);

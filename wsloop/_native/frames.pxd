@@ -11,9 +11,7 @@ cdef extern from "frames.h":
     ctypedef PyObject *maybe_object "PyObject *"
     ctypedef int (*hook "ws_hook")(maybe_object, object, int, maybe_object) except -1
 
-    int code_flags "ws_code_flags"(object code)
-    uint64_t filename_address "ws_filename_address"(object code)
-    int instruction "ws_instruction"(object code, int offset, int step) except -1
+    const bint SEES_THE_STACK "WS_SEES_THE_STACK"
 
     uint64_t current_frame "ws_current_frame"()
     uint64_t caller "ws_caller"(uint64_t frame)
@@ -21,8 +19,19 @@ cdef extern from "frames.h":
     object frame_code "ws_frame_code"(uint64_t frame)
     object frame_globals "ws_frame_globals"(uint64_t frame)
     int frame_offset "ws_frame_offset"(uint64_t frame)
-
+    int code_flags "ws_code_flags"(uint64_t frame)
+    uint64_t code_address "ws_code_address"(uint64_t frame)
+    uint64_t filename_address "ws_filename_address"(uint64_t frame)
+    uint64_t globals_address "ws_globals_address"(uint64_t frame)
+    int instruction "ws_instruction"(uint64_t frame, int offset, int step) except -1
     object stack_top "ws_stack_top"(uint64_t frame)
+    bint is_listening "ws_is_listening"(uint64_t frame, int tool, unsigned long events)
+
+    uint64_t origin_address "ws_origin_address"(object callee)
+    uint64_t type_address "ws_type_address"(object value)
+    int event_offset "ws_event_offset"(PyObject **values)
+    PyObject *event_detail "ws_event_detail"(PyObject **values)
+
     object or_none "ws_or_none"(maybe_object value)
     void set_profile_hook "ws_set_profile_hook"(hook function)
     uint64_t hook_address "ws_hook_address"(hook function)
