@@ -5,6 +5,8 @@ Exits with 1 if a test that stock asyncio passes does not pass on that loop.
 
 import argparse
 import collections
+import contextlib
+import functools
 import re
 import sys
 import textwrap
@@ -24,8 +26,8 @@ def parse_arguments():
     add("-k", default="", type=re.compile, metavar="REGEX", help="only the tests that match")
     add("--parallel", action="store_true", help="treat the tests' own code as parallel")
     add("--scores", action="store_true", help="run every test on stock asyncio too")
-    add("--jobs", type=int, default=4, help="processes; many tests only sleep (default: 4)")
-    add("--timeout", type=float, default=40, help="seconds for each test (default: 40)")
+    add("--jobs", type=int, default=8, help="processes; many tests only sleep (default: 8)")
+    add("--timeout", type=float, default=20, help="seconds for each test (default: 20)")
     add("--brief", action="store_true", help="name the failures without their tracebacks")
     return parser.parse_args()
 
@@ -39,20 +41,19 @@ def compare(suite, arguments):
     began = time.monotonic()
     options = {"parallel": [suite.package]} if arguments.parallel else {}
 
-    def run(factory, options, wanted, jobs):
-        return shards.run(suite, factory, options, wanted, jobs=jobs, timeout=arguments.timeout)
-
-    def run_again(factory, options, names):
-        jobs = min(arguments.jobs, 1 + len(names) // 100)
-        return run(factory, options, names.__contains__, jobs) if names else {}
-
     print(f"{suite.title}, on {arguments.loop}", flush=True)
-    ours = run(arguments.loop, options, arguments.k.search, arguments.jobs)
-    doubtful = named(ours, "failed", "skipped")
-    stock = run_again(STOCK, {}, set(ours) if arguments.scores else doubtful)
-    suspects = named(stock, "passed", "no loop") & doubtful
-    # Some of these tests time themselves, which a crowded machine upsets.
-    second_try = run_again(arguments.loop, options, suspects)
+    with contextlib.closing(shards.Collector(suite)) as collector:
+        run = functools.partial(collector.run, jobs=arguments.jobs, timeout=arguments.timeout)
+        ours = run(list(filter(arguments.k.search, collector.names)), arguments.loop, options)
+        doubtful = named(ours, "failed", "skipped")
+        stock = run(sorted(ours if arguments.scores else doubtful), STOCK, {})
+        suspects = named(stock, "passed", "no loop") & doubtful
+        # Some of these tests time themselves, which a crowded machine upsets.
+        patience = {"jobs": 2, "timeout": 3 * arguments.timeout}
+        second_try = run(sorted(suspects), arguments.loop, options, **patience)
+    if len(named(stock, "failed")) > max(20, len(ours) // 10):
+        example = stock[min(named(stock, "failed"))].detail
+        raise LookupError(f"too many fail on stock asyncio to judge by. The first:\n{example}")
     unsteady = suspects & named(second_try, "passed", "no loop")
     failed = suspects - unsteady
     passed = named(ours | second_try, "passed")
@@ -81,7 +82,7 @@ def main():
     for name in arguments.suite or SUITES:
         try:
             counts = compare(SUITES[name](), arguments)
-        except (LookupError, shards.ShardLost) as error:
+        except (LookupError, shards.Lost) as error:
             sys.exit(f"cannot run the {name} suite (--suite picks another): {error}")
         passed, failed = passed + counts[0], failed + counts[1]
     print(f"{passed} passed, {failed} failed")

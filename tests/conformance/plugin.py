@@ -1,18 +1,23 @@
-"""The pytest plugin inside each shard: runs the tests that the parent names, one at a time."""
+"""The pytest plugin: collects the tests once, then forks a shard whenever the parent asks."""
 
+import ctypes
+import faulthandler
 import fcntl
-import functools
+import gc
 import multiprocessing.connection
+import multiprocessing.reduction
 import os
-import pkgutil
 import socket
 import struct
 import sys
+import traceback
 
 import pytest
 
 from . import selection
 from .swap import Swap
+
+CLONE_NEWNET = 0x40000000
 
 
 def pytest_addoption(parser):
@@ -20,10 +25,13 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    descriptor = config.getoption("parent_fd")
-    os.set_inheritable(descriptor, False)
     _bring_loopback_up()
-    config.pluginmanager.register(Shard(multiprocessing.connection.Connection(descriptor)))
+    config.pluginmanager.register(Forker(_connection(config.getoption("parent_fd"))))
+
+
+def _connection(descriptor):
+    os.set_inheritable(descriptor, False)
+    return multiprocessing.connection.Connection(descriptor)
 
 
 def _bring_loopback_up():
@@ -39,11 +47,10 @@ def _bring_loopback_up():
         )
 
 
-class Shard:
+class Forker:
     def __init__(self, parent):
         self.parent = parent
-        factory, options = parent.recv()
-        self.swap = Swap(functools.partial(pkgutil.resolve_name(factory), **options))
+        self.swap = Swap()  # Before the tests are imported: some name the loop's class at once.
         self.reports = []
         self.broken_modules = []
         self.tripwire = selection.Tripwire()
@@ -59,10 +66,39 @@ class Shard:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session):
         items = {i.nodeid: i for i in session.items if not selection.is_for_another_loop(i)}
+        gc.collect()
+        gc.freeze()  # Some tests collect a hundred times, and pytest's own heap is large.
         self.parent.send((list(items), self.broken_modules))
-        for name in iter(self.parent.recv, None):
-            self.parent.send(self.run(items[name]))
-        return True
+        while True:
+            factory, options, scratch = self.parent.recv()
+            with _connection(multiprocessing.reduction.recv_handle(self.parent)) as pipe:
+                pid = os.fork()
+                if pid == 0:
+                    try:
+                        self.become_shard(factory, options, scratch)
+                        pipe.send("ready")
+                        while True:
+                            pipe.send(self.run(items[pipe.recv()]))
+                    except BaseException:
+                        traceback.print_exc()
+                    finally:
+                        os._exit(1)
+            os.setpgid(pid, pid)
+            self.parent.send(pid)
+
+    def become_shard(self, factory, options, scratch):
+        self.parent.close()
+        with (scratch / "log").open("wb") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+        faulthandler.enable(2)
+        os.chdir(scratch)  # CPython's tests name their files after the collector's process id.
+        os.environ["PYTEST_DEBUG_TEMPROOT"] = str(scratch)
+        # Tests pick a free port and bind it later, so shards cannot share their ports.
+        if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET):
+            raise OSError(ctypes.get_errno(), "cannot make a network namespace")
+        _bring_loopback_up()
+        self.swap.use(factory, options)
 
     def run(self, item):
         if selection.names_an_outside_host(item):

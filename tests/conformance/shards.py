@@ -1,15 +1,18 @@
-"""Spreads a suite over pytest processes, and replaces those that hang or crash."""
+"""Spreads a suite over forks of one pytest process, and replaces those that hang or crash."""
 
 import collections
 import concurrent.futures
 import contextlib
 import multiprocessing
+import multiprocessing.reduction
 import os
 import pathlib
+import queue
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 
 from .suites import ROOT
 
@@ -19,17 +22,17 @@ Result = collections.namedtuple("Result", "outcome detail")
 _STARTUP_SECONDS = 180
 
 
-class ShardLost(Exception):
+class Lost(Exception):
     pass
 
 
-class Shard:
-    """One pytest process, in a network namespace that holds nothing but loopback."""
+class Collector:
+    """A pytest process that has imported the tests, and can reach no network."""
 
-    def __init__(self, suite, factory, options):
-        self.scratch = tempfile.TemporaryDirectory(prefix="shard", ignore_cleanup_errors=True)
+    def __init__(self, suite):
+        self.scratch = tempfile.TemporaryDirectory(prefix="suite", ignore_cleanup_errors=True)
+        self.forking = threading.Lock()
         scratch = pathlib.Path(self.scratch.name)
-        self.log = scratch / "log"
         # With both families listed, looking up localhost never falls through to DNS.
         (scratch / "hosts").write_text("127.0.0.1 localhost\n::1 localhost\n")
         self.pipe, theirs = multiprocessing.Pipe()
@@ -37,8 +40,7 @@ class Shard:
             *("unshare", "--net", "--mount", *(["--map-root-user"] if os.geteuid() else [])),
             *("sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"', scratch / "hosts"),
             *(sys.executable, "-m", "pytest", "-p", "conformance.plugin", "-p", "no:cacheprovider"),
-            *("--rootdir=.", "--tb=short", f"--basetemp={scratch}/t"),
-            f"--parent-fd={theirs.fileno()}",
+            *("--rootdir=.", "--tb=short", "--capture=no", f"--parent-fd={theirs.fileno()}"),
             *suite.pytest_arguments,
         ]
         # anyio's package is called `tests` too, so ours is imported from one level down.
@@ -48,8 +50,7 @@ class Shard:
             "PYTHONPATH": ":".join(str(entry) for entry in path if entry),
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         }
-        self.pipe.send((factory, options))
-        with theirs, self.log.open("wb") as log:
+        with theirs, (scratch / "log").open("wb") as log:
             self.process = subprocess.Popen(
                 command,
                 cwd=suite.directory,
@@ -58,60 +59,90 @@ class Shard:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
+                process_group=0,
             )
-
-    def receive(self, seconds):
         try:
-            if self.pipe.poll(seconds):
-                return self.pipe.recv()
-            fate = f"hung for {seconds} s"
-            self.process.send_signal(signal.SIGABRT)  # faulthandler prints every thread's stack.
-        except (EOFError, ConnectionError):
-            fate = "crashed"
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(5)
-        output = self.log.read_text(errors="replace")[-6000:]
-        raise ShardLost(f"{fate} (exit status {self.process.returncode})\n{output}")
+            self.names, broken = _receive(self.pipe, _STARTUP_SECONDS, self.process.pid, scratch)
+            if broken:
+                raise Lost("some tests cannot be imported:\n" + "\n".join(broken))
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, names, factory, options, *, jobs, timeout):
+        """Return a Result for each of the tests, by name."""
+        results = {}
+        waiting = queue.SimpleQueue()
+        for name in names:
+            waiting.put(name)
+        stopping = threading.Event()
+
+        def serve(shard):
+            while not stopping.is_set():
+                name = waiting.get_nowait()
+                try:
+                    results[name] = shard.run(name, timeout)
+                except (Lost, ConnectionError) as lost:
+                    results[name] = Result("failed", str(lost))
+                    return
+
+        def keep_serving():
+            with contextlib.suppress(queue.Empty):
+                while not (waiting.empty() or stopping.is_set()):
+                    with contextlib.closing(Shard(self, factory, options)) as shard:
+                        shard.wait_until_ready()
+                        serve(shard)
+
+        with concurrent.futures.ThreadPoolExecutor(jobs) as threads:
+            try:
+                for job in [threads.submit(keep_serving) for _ in range(min(jobs, len(names)))]:
+                    job.result()
+            finally:
+                stopping.set()
+        return results
 
     def close(self):
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()
         self.process.wait()
         self.pipe.close()
         self.scratch.cleanup()
 
 
-def run(suite, factory, options, wanted, *, jobs, timeout):
-    """Return a Result, by name, for each test that `wanted(name)` accepts."""
-    results = {}
-    claims = {}  # dict.setdefault is atomic: the first shard to name a test runs it.
-    stopping = False
+class Shard:
+    """A fork of the collector, with a loopback interface of its own. It runs one test at a time."""
 
-    def serve(shard):
-        names, broken_modules = shard.receive(_STARTUP_SECONDS)
-        if broken_modules:
-            raise ShardLost("some tests cannot be imported:\n" + "\n".join(broken_modules))
-        for name in filter(wanted, names):
-            if not stopping and claims.setdefault(name, shard) is shard:
-                try:
-                    shard.pipe.send(name)
-                    results[name] = Result(*shard.receive(timeout))
-                except (ShardLost, ConnectionError) as lost:
-                    results[name] = Result("failed", str(lost))
-                    return False
-        return True
+    def __init__(self, collector, factory, options):
+        self.scratch = pathlib.Path(tempfile.mkdtemp(prefix="", dir=collector.scratch.name))
+        self.pipe, theirs = multiprocessing.Pipe()
+        with theirs, collector.forking:
+            collector.pipe.send((factory, options, self.scratch))
+            multiprocessing.reduction.send_handle(collector.pipe, theirs.fileno(), None)
+            self.pid = collector.pipe.recv()
 
-    def keep_serving():
-        finished = False
-        while not finished:
-            with contextlib.closing(Shard(suite, factory, options)) as shard:
-                finished = serve(shard)
+    def wait_until_ready(self):
+        _receive(self.pipe, _STARTUP_SECONDS, self.pid, self.scratch)
 
-    with concurrent.futures.ThreadPoolExecutor(jobs) as threads:
-        try:
-            for job in [threads.submit(keep_serving) for _ in range(jobs)]:
-                job.result()
-        finally:
-            stopping = True
-    return dict(sorted(results.items()))
+    def run(self, name, seconds):
+        self.pipe.send(name)
+        return Result(*_receive(self.pipe, seconds, self.pid, self.scratch))
+
+    def close(self):
+        # The collector never reaps its forks, so this number cannot have passed to another process.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self.pipe.close()
+
+
+def _receive(pipe, seconds, pid, scratch):
+    try:
+        if pipe.poll(seconds):
+            return pipe.recv()
+        fate = f"hung for {seconds} s"
+        os.kill(pid, signal.SIGABRT)  # faulthandler prints every thread's stack.
+        pipe.poll(5)
+    except (EOFError, ConnectionError):
+        fate = "crashed"
+    lines = (scratch / "log").read_text(errors="replace").splitlines()
+    noise = ("/_pytest/", "/pluggy/", "Binary file", "Extension modules:")
+    lines = [line for line in lines if not any(word in line for word in noise)]
+    raise Lost("\n".join([fate, *lines[-60:]]))

@@ -2,16 +2,16 @@
 
 import asyncio
 import asyncio.unix_events
+import functools
+import pkgutil
 
 
 class Swap:
     """Counts the loops that the factory made, so that only tests that used one are scored."""
 
-    def __init__(self, factory):
+    def __init__(self):
         self.loops_made = 0
-        sample = factory()  # Also finishes the factory's imports while asyncio is untouched.
-        sample.close()
-        stock = asyncio.SelectorEventLoop
+        self.factory = stock = self.stock = asyncio.SelectorEventLoop
         swap = self
 
         class LikeStock(type):
@@ -22,21 +22,36 @@ class Swap:
                 if selector is not None:
                     selector.close()
                 swap.loops_made += 1
-                # Stock's own factory would come straight back here.
-                return stock() if type(sample) is stock else factory()
+                return swap.factory()
 
         class SwappedLoop(stock, metaclass=LikeStock):
             pass
 
-        for module in asyncio, asyncio.unix_events:
-            for name in "SelectorEventLoop", "EventLoop":
-                if hasattr(module, name):
-                    setattr(module, name, SwappedLoop)
-        asyncio.unix_events._UnixDefaultEventLoopPolicy._loop_factory = SwappedLoop
+        self.swapped = SwappedLoop
+        _name_as_asyncios(SwappedLoop)
+
+    def use(self, name, options):
+        """`name` is MODULE:FACTORY."""
+        _name_as_asyncios(self.stock)  # The loop's own package must see asyncio untouched.
+        factory = functools.partial(pkgutil.resolve_name(name), **options)
+        sample = factory()
+        sample.close()
+        _name_as_asyncios(self.swapped)
+        # Stock's own factory would come straight back here.
+        self.factory = self.stock if type(sample) is self.stock else factory
 
         async def running_type():
             return type(asyncio.get_running_loop())
 
+        self.loops_made = 0
         found = asyncio.run(running_type())
         if found is not type(sample) or self.loops_made != 1:
             raise RuntimeError(f"the swap failed: asyncio.run() used {found}, not {type(sample)}")
+
+
+def _name_as_asyncios(loop_class):
+    for module in asyncio, asyncio.unix_events:
+        for name in "SelectorEventLoop", "EventLoop":
+            if hasattr(module, name):
+                setattr(module, name, loop_class)
+    asyncio.unix_events._UnixDefaultEventLoopPolicy._loop_factory = loop_class
