@@ -31,7 +31,7 @@ def run_child(command: Sequence[str], settings: Mapping[str, str], timeout: floa
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        start_new_session=True,  # So that its wrk or helper server ends with it.
+        process_group=0,  # So that its wrk or helper server ends with it.
     ) as child:
         try:
             output, errors = child.communicate(timeout=timeout)
