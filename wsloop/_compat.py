@@ -1,12 +1,13 @@
 """asyncio's private names, and all that differs between its versions.
 
-wsloop runs stock Tasks. Three of a Task's C fields have no setter, so their places are found
-by experiment on import and checked through the Task's own getters.
+wsloop runs stock Tasks, Futures and Contexts. The few C fields of theirs that it uses have no
+setter, so their places are found by experiment on import and checked through public calls.
 """
 
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import sys
 import threading
 from asyncio import base_events, constants, events, format_helpers, futures, transports
@@ -156,12 +157,38 @@ def _find(holder: object, start: int, value: object) -> int:
 
 def _unknown_layout() -> ImportError:
     return ImportError(
-        f"wsloop does not know the asyncio.Task of Python {sys.version.split()[0]}. "
+        f"wsloop does not know the asyncio of Python {sys.version.split()[0]}. "
         "Upgrade wsloop, or use a Python that it supports"
     )
 
 
-def _probe() -> None:
+def _probe_future() -> int:
+    """Return where a Future keeps its loop, which is all that tells a new one from a blank."""
+    loop = _ProbeLoop()
+    built, blank = Future(loop=loop), Future.__new__(Future)
+    place = _find(built, 0, loop)
+    swap_field(blank, place, loop)
+    for offset in range(object.__basicsize__, Future.__basicsize__, POINTER):
+        if word_at(built, offset) != word_at(blank, offset):
+            raise _unknown_layout()
+    return place
+
+
+def _probe_context() -> int:
+    """Return where a Context keeps its variables: an immutable map, which copies share."""
+    variable: contextvars.ContextVar[bool] = contextvars.ContextVar("wsloop-probe")
+    original, blank = contextvars.Context(), contextvars.Context()
+    original.run(variable.set, True)
+    copy = original.copy()
+    for offset in range(object.__basicsize__, type(copy).__basicsize__ - POINTER, POINTER):
+        if word_at(original, offset) == word_at(copy, offset) != word_at(blank, offset):
+            swap_field(blank, offset, field(original, offset))
+            if blank.get(variable):
+                return offset
+    raise _unknown_layout()
+
+
+def _probe_task() -> None:
     global STEP_WRAPPER, STEP_TASK_OFFSET, CORO_OFFSET, CANCEL_OFFSET, CANCEL_MASK
     loop: Any = _ProbeLoop()
     coroutine = asyncio.sleep(0)
@@ -196,4 +223,6 @@ def _probe() -> None:
 
 STEP_WRAPPER: Any = None
 STEP_TASK_OFFSET = CORO_OFFSET = CANCEL_OFFSET = CANCEL_MASK = 0
-_probe()
+_probe_task()
+FUTURE_LOOP_OFFSET = _probe_future()
+VARIABLES_OFFSET = _probe_context()

@@ -8,12 +8,14 @@ import time
 import cython
 
 from wsloop import _compat
+from wsloop._compat import VARIABLES_OFFSET
 
 if not cython.compiled:
     from typing import Any
 
     from wsloop._home.access import FOREIGN, Access
-    from wsloop._native.objects import call_in_context, copy_context
+    from wsloop._native.calls import call_fields, new_context, run_in_context
+    from wsloop._native.objects import copy_context, swap_field
     from wsloop._native.system import atomic, compare_and_swap, load, publish, thread_id
     from wsloop.time._wheel import Entry
 
@@ -27,10 +29,14 @@ class Handle(Entry):
 
     if not cython.compiled:
         access: Access
+        call: call_fields  # call[0] counts the arguments. calls.h reads the next five through it.
         callback: Any
-        argument: Any  # The argument if there is just one; a tuple if there are more.
-        argument_count: int
-        _context: Any
+        first: Any  # With more than two arguments, a tuple of them all.
+        second: Any
+        # Most handles need a copy of the scheduler's context only while they run. Those hold its
+        # variables, and no context until then.
+        context: Any
+        variables: Any
         _cancelled: bool
         _source_traceback: Any
         _repr: str | None
@@ -40,14 +46,27 @@ class Handle(Entry):
 
     def fill(self, callback: object, args: tuple[object, ...], context: object) -> int:
         self.callback = callback
-        self.argument_count = len(args)
-        self.argument = args[0] if len(args) == 1 else args
-        self._context = copy_context() if context is None else context
+        self.call[0] = len(args)
+        if len(args) > 2:
+            self.first = args
+        elif args:
+            self.first = args[0]
+            self.second = args[1] if len(args) == 2 else None
+        self.context = copy_context() if context is None else context
         return 0
 
     def run(self) -> Any:
         """Return None, the exception raised, or False if the context could not be entered."""
-        return call_in_context(self._context, self.callback, self.argument, self.argument_count)
+        if self.context is None:
+            self.context = self.copy_of_context()
+        return run_in_context(
+            self.context, self.callback, self.first, self.second, self.call[0], ()
+        )
+
+    def copy_of_context(self) -> Any:
+        context = new_context()
+        swap_field(context, VARIABLES_OFFSET, self.variables)
+        return context
 
     def cancel(self) -> None:
         if self.access.lock.held():
@@ -69,15 +88,23 @@ class Handle(Entry):
                 self._repr = repr(self)
             if self.place:
                 self.access.wheel.cancel(self)
-            self.callback = None
-            self.argument = None
+            self.callback = self.first = self.second = None
         return 0
 
     def cancelled(self) -> bool:
         return self._cancelled
 
     def get_context(self) -> Any:
-        return self._context
+        if self.context is not None:
+            return self.context
+        context = self.copy_of_context()
+        access = self.access.claim()
+        if access != FOREIGN:  # Else it may be starting to run, and the copy must do.
+            if self.context is None:
+                self.context = context
+            context = self.context
+            self.access.unclaim(access)
+        return context
 
     def _run(self) -> None:
         twin = self._twin()
@@ -103,6 +130,10 @@ class Handle(Entry):
         return self.access.loop
 
     @property
+    def _context(self) -> Any:
+        return self.get_context()
+
+    @property
     def _callback(self) -> Any:
         return self.callback
 
@@ -110,9 +141,9 @@ class Handle(Entry):
     def _args(self) -> Any:
         if self.callback is None:
             return None
-        if self.argument_count == 0:
-            return ()
-        return (self.argument,) if self.argument_count == 1 else self.argument
+        if self.call[0] > 2:
+            return self.first
+        return (self.first, self.second)[: self.call[0]]
 
 
 class TimerHandle(Handle):

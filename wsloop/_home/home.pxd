@@ -8,6 +8,7 @@ from wsloop._native.system cimport *
 from wsloop._scheduler.fifo cimport Fifo
 
 cdef Py_ssize_t MAX_SPARE_HANDLES
+cdef int BUDGET
 
 cdef class Router:
     cdef bint divert(self, Handle handle) except -1
@@ -32,6 +33,7 @@ cdef class Home(Access):
     cpdef Handle new_handle(self, callback, tuple args, context)
     cdef Handle prepare(self, Handle handle, callback, tuple args, context)
     cdef int recycle(self, Handle handle) except -1
+    cdef int keep(self, Handle handle) except -1
     cdef int schedule(self, Handle handle) except -1
     cdef int schedule_timer(self, TimerHandle timer) except -1
     cpdef int post(self, Handle handle) except -1

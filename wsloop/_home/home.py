@@ -20,6 +20,7 @@ if not cython.compiled:
     from wsloop._scheduler.fifo import Fifo
 
 MAX_SPARE_HANDLES = 1024
+BUDGET = 128  # Ready operations that one step may do before it must yield.
 
 
 class Router:
@@ -64,10 +65,12 @@ class Home(Access):
         return now
 
     def blank_handle(self) -> Handle:
-        if list_size(self.spare_handles):
-            return list_pop(self.spare_handles)
-        handle: Handle = Handle.__new__(Handle)
-        handle.access = self
+        spares = self.spare_handles
+        if list_size(spares):
+            handle: Handle = cython.cast(Handle, list_pop(spares))
+        else:
+            handle = Handle.__new__(Handle)
+            handle.access = self
         return handle
 
     def new_handle(self, callback: object, args: tuple[object, ...], context: object) -> Handle:
@@ -84,14 +87,15 @@ class Home(Access):
         return handle
 
     def recycle(self, handle: Handle) -> int:
-        """For a plain handle that nothing else refers to."""
-        handle.callback = None
-        handle.argument = None
-        handle._context = None
-        if not self.debug and list_size(self.spare_handles) < MAX_SPARE_HANDLES:
-            handle._cancelled = False
-            handle._source_traceback = handle._repr = None
-            list_push(self.spare_handles, handle)
+        """For a handle that has had its turn, and that nothing else refers to."""
+        handle.callback = handle.first = handle.second = handle.context = handle.variables = None
+        return self.keep(handle)
+
+    def keep(self, blank: Handle) -> int:
+        spares = self.spare_handles
+        is_like_new = not blank._cancelled and blank._source_traceback is None
+        if type(blank) is Handle and is_like_new and list_size(spares) < MAX_SPARE_HANDLES:
+            list_push(spares, blank)
         return 0
 
     def schedule(self, handle: Handle) -> int:
@@ -173,7 +177,7 @@ class Home(Access):
         """Raises only SystemExit and KeyboardInterrupt."""
         if handle._cancelled:
             return 0
-        self.budget = 128
+        self.budget = BUDGET
         if self.debug or self.ledger is not None:
             return self.run_observed(handle)
         outcome = handle.run()
@@ -205,7 +209,7 @@ class Home(Access):
 
     def handle_failure(self, handle: Handle, outcome: Any) -> int:
         if outcome is False:
-            in_use = type(handle._context) is contextvars.Context
+            in_use = type(handle.context) is contextvars.Context
             if not (in_use and self.router is not None and self.router.postpone(handle)):
                 handle._run()  # asyncio's way: it runs or reports whatever was given as a context.
             return 0

@@ -159,8 +159,8 @@ class Lookout:
         if handle._cancelled or type(task) is not Task or must_cancel(task) or task.done():
             return None
         holders = reference_count(task) - 2  # Less this variable and the callback.
-        if handle.argument_count:
-            future = handle.argument
+        if handle.call[0]:
+            future = handle.first
             if type(future) is not Future or future.cancelled():
                 return None
             holders -= sys.version_info >= (3, 14)  # The future lists the tasks that await it.

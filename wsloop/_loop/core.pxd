@@ -8,10 +8,12 @@ from wsloop._home.home cimport Home
 from wsloop._io.driver cimport Driver
 from wsloop._loop.steps cimport Steps
 from wsloop._loop.turns cimport Turns
+from wsloop._native.calls cimport *
 from wsloop._native.objects cimport *
 from wsloop._native.system cimport *
 
-cdef object CoroutineType, Future, Task, NOT_SIMPLE
+cdef object CoroutineType, Future, Task, NOT_SIMPLE, CONTEXT
+cdef Py_ssize_t FUTURE_LOOP_OFFSET, VARIABLES_OFFSET
 cdef tuple TASK_OPTIONS
 
 cdef class Core:
@@ -27,8 +29,8 @@ cdef class Core:
     cdef int admit(self, Handle handle) except -1
     cpdef bint _spend_budget(self) except -1
 
+cdef new_future(Core core)
 cdef context_in(arguments values, Py_ssize_t count, keywords names)
-cdef int fill(Handle handle, arguments values, Py_ssize_t first, Py_ssize_t count, context) except -1
 cdef bint is_simple(Home home, context) noexcept
 @cython.locals(timer=TimerHandle)
 cdef set_timer(Home home, double origin, arguments values, Py_ssize_t count, context)

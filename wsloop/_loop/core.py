@@ -6,11 +6,12 @@ a few lines; every other case goes to a method with asyncio's own signature.
 
 from __future__ import annotations
 
+import sys
 from types import CoroutineType
 
 import cython
 
-from wsloop._compat import Future, Task
+from wsloop._compat import FUTURE_LOOP_OFFSET, VARIABLES_OFFSET, Future, Task
 
 if not cython.compiled:
     from typing import Any
@@ -23,21 +24,23 @@ if not cython.compiled:
     from wsloop._io.driver import Driver
     from wsloop._loop.steps import Steps
     from wsloop._loop.turns import Turns
+    from wsloop._native.calls import allocate, fill_call
     from wsloop._native.objects import (
         argument,
         arguments,
         call,
-        copy_context,
         forward,
         keyword,
         keyword_count,
         keywords,
         new_method,
         pack,
+        swap_field,
     )
     from wsloop._native.system import monotonic_ns
 
 NOT_SIMPLE = object()
+CONTEXT = sys.intern("context")
 
 
 class Core:
@@ -166,18 +169,15 @@ def context_in(values: arguments, count: int, names: keywords) -> Any:
     given = keyword_count(names)
     if given == 0:
         return None
-    return argument(values, count) if given == 1 and keyword(names, 0) == "context" else NOT_SIMPLE
+    return argument(values, count) if given == 1 and keyword(names, 0) is CONTEXT else NOT_SIMPLE
 
 
-def fill(handle: Handle, values: arguments, first: int, count: int, context: object) -> int:
-    handle.callback = argument(values, first)
-    handle.argument_count = count - first - 1
-    if handle.argument_count == 1:
-        handle.argument = argument(values, first + 1)
-    elif handle.argument_count:
-        handle.argument = pack(values, first + 1, count)
-    handle._context = copy_context() if context is None else context
-    return 0
+def new_future(core: Core) -> Any:
+    if core._home.debug:
+        return call(Future, (), core.loop_keyword)  # It records where it was made.
+    future = allocate(Future)
+    swap_field(future, FUTURE_LOOP_OFFSET, core)
+    return future
 
 
 def is_simple(home: Home, context: object) -> bool:
@@ -190,7 +190,7 @@ def call_soon(loop: Any, values: arguments, count: int, names: keywords) -> Any:
     if count < 1 or not is_simple(home, context) or not home.lock.held():
         return forward(loop._call_soon_slowly, values, count, names)
     handle = home.blank_handle()
-    fill(handle, values, 0, count, context)
+    fill_call(handle.call, values, 0, count, context, VARIABLES_OFFSET)
     home.schedule(handle)
     return handle
 
@@ -202,7 +202,7 @@ def call_soon_threadsafe(loop: Any, values: arguments, count: int, names: keywor
         return forward(loop._call_soon_threadsafe_slowly, values, count, names)
     handle: Handle = ThreadSafeHandle.__new__(ThreadSafeHandle)
     handle.access = home
-    fill(handle, values, 0, count, context)
+    fill_call(handle.call, values, 0, count, context, VARIABLES_OFFSET)
     home.post(handle)
     return handle
 
@@ -217,7 +217,7 @@ def set_timer(home: Home, origin: float, values: arguments, count: int, context:
     timer: TimerHandle = TimerHandle.__new__(TimerHandle)
     timer.access = home
     timer._when = origin + cython.cast(cython.double, seconds)
-    fill(timer, values, 1, count, context)
+    fill_call(timer.call, values, 1, count, context, VARIABLES_OFFSET)
     home.schedule_timer(timer)
     return timer
 
@@ -245,7 +245,7 @@ def get_debug(loop: Any, values: arguments, count: int, names: keywords) -> Any:
 
 
 def create_future(loop: Any, values: arguments, count: int, names: keywords) -> Any:
-    return call(Future, (), cython.cast(Core, loop).loop_keyword)
+    return new_future(cython.cast(Core, loop))
 
 
 def create_task(loop: Any, values: arguments, count: int, names: keywords) -> Any:
@@ -273,7 +273,7 @@ def run_in_executor(loop: Any, values: arguments, count: int, names: keywords) -
         or loop._default_executor is not None
     ):
         return forward(loop._run_in_executor_slowly, values, count, names)
-    future = call(Future, (), core.loop_keyword)
+    future = new_future(core)
     core._pool.submit(argument(values, 1), pack(values, 2, count), future)
     return future
 

@@ -1,17 +1,20 @@
 cimport cython
 
 from wsloop._home.handles cimport Handle
-from wsloop._home.home cimport Home
+from wsloop._home.home cimport BUDGET, Home
 from wsloop._io.driver cimport Driver
 from wsloop._io.pollers cimport Poller, os_error
 from wsloop._isolation.lookout cimport Lookout
+from wsloop._native.calls cimport *
 from wsloop._native.io cimport *
 from wsloop._native.objects cimport *
 from wsloop._native.system cimport *
 
 cdef double MAX_SLEEP_SECONDS, CLOCK_RESOLUTION
-cdef Py_ssize_t SCAN_LIMIT
+cdef Py_ssize_t SCAN_LIMIT, VARIABLES_OFFSET
 cdef int64_t HOME_PATIENCE_NS
+
+cdef bint is_ordinary(Home home, Handle handle) noexcept
 
 @cython.final
 cdef class Turns:

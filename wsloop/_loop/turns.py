@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import cython
 
+from wsloop._compat import VARIABLES_OFFSET
+
 if not cython.compiled:
     from typing import Any
 
     from wsloop._home.handles import Handle
-    from wsloop._home.home import Home
+    from wsloop._home.home import BUDGET, Home
     from wsloop._io.driver import Driver
     from wsloop._io.pollers import os_error
     from wsloop._isolation.lookout import Lookout
+    from wsloop._native.calls import new_context, use_up_call
     from wsloop._native.io import EINTR
     from wsloop._native.objects import check_signals, is_unshared
     from wsloop._native.system import load, monotonic_ns, peek, publish, store
@@ -20,6 +23,11 @@ MAX_SLEEP_SECONDS = 86400.0
 CLOCK_RESOLUTION = 1e-9
 SCAN_LIMIT = 16
 HOME_PATIENCE_NS = 200_000
+
+
+def is_ordinary(home: Home, handle: Handle) -> bool:
+    """Whether `Home.run` would do no more than call it."""
+    return home.router is None and home.ledger is None and not (home.debug or handle._cancelled)
 
 
 class Turns:
@@ -45,6 +53,8 @@ class Turns:
         """Run turns on the calling thread until the loop is stopped."""
         home = self.home
         lookout = self.lookout
+        lock, ready = home.lock, home.ready
+        scratch = new_context()
         self.begin()
         while True:
             while home.remaining and self.fatal is None:
@@ -52,13 +62,24 @@ class Turns:
                     lookout.countdown -= 1
                 if lookout is None or lookout.countdown > 0 or not lookout.look():
                     home.remaining -= 1
-                    handle = home.ready.pop()
-                    home.run(handle)
-                    if is_unshared(handle) and type(handle) is Handle:
-                        home.recycle(handle)
-                if home.lock.wanted():
+                    handle = cython.cast(Handle, ready.pop())
+                    if is_unshared(handle) and is_ordinary(home, handle):
+                        home.budget = BUDGET
+                        outcome = use_up_call(handle.call, scratch, VARIABLES_OFFSET, ())
+                        if not is_unshared(scratch):
+                            scratch = new_context()
+                        if outcome is None:
+                            home.keep(handle)
+                        else:
+                            home.handle_failure(handle, outcome)
+                            outcome = None
+                    else:
+                        home.run(handle)
+                        if is_unshared(handle):
+                            home.recycle(handle)
+                    handle = None
+                if lock.wanted():
                     self.give_way()
-            handle = None
             if self.fatal is not None:
                 self.raise_fatal()
             if self.stopping:

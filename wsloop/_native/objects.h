@@ -101,33 +101,6 @@ static inline PyObject *ws_take_exception(void)
 #endif
 }
 
-/* Calls callback() if count is 0, callback(argument) if 1, else callback(*argument), in a
-   context. Returns None, the exception raised, or False if the context is in use. */
-static inline PyObject *ws_call_in_context(PyObject *context, PyObject *callback,
-                                           PyObject *argument, Py_ssize_t count)
-{
-    if (PyContext_Enter(context) < 0) {
-        PyErr_Clear();
-        Py_RETURN_FALSE;
-    }
-    /* The callback may cancel its own handle, which drops these. */
-    Py_INCREF(context);
-    Py_INCREF(callback);
-    Py_INCREF(argument);
-    PyObject *stack[2] = {NULL, argument};
-    PyObject *result = count > 1
-        ? PyObject_Call(callback, argument, NULL)
-        : PyObject_Vectorcall(callback, stack + 1, count | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL);
-    PyObject *outcome = result == NULL ? ws_take_exception() : Py_NewRef(Py_None);
-    if (PyContext_Exit(context) < 0)
-        Py_SETREF(outcome, ws_take_exception());
-    Py_XDECREF(result);
-    Py_DECREF(argument);
-    Py_DECREF(callback);
-    Py_DECREF(context);
-    return outcome;
-}
-
 /* The object pointer at a byte offset inside another object; None stands for NULL. */
 static inline PyObject *ws_field(PyObject *object, Py_ssize_t offset)
 {

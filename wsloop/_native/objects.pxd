@@ -25,7 +25,6 @@ cdef extern from "objects.h":
     object pack "ws_pack"(arguments values, Py_ssize_t start, Py_ssize_t stop)
     object new_method "ws_new_method"(object owner, const char *name, fastcall function, const char *doc)
     object call "PyObject_Call"(object target, object args, object kwargs)
-    object call_in_context "ws_call_in_context"(object context, object callback, object argument, Py_ssize_t count)
     object copy_context "PyContext_CopyCurrent"()
     int check_signals "PyErr_CheckSignals"() except -1
     int raise_in_thread "PyThreadState_SetAsyncExc"(unsigned long thread, object exception)

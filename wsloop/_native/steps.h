@@ -10,9 +10,8 @@
 #else
 #define WS_HEADROOM (PyThreadState_Get()->recursion_remaining)
 #endif
-/* How deeply a step could nest calls if this thread ran it now. 3.11 counts the call of the
-   handle's callback too. */
-#define ws_headroom() (WS_HEADROOM - (PY_VERSION_HEX < 0x030C0000))
+/* How deeply a step could nest calls if this thread ran it now. */
+#define ws_headroom() WS_HEADROOM
 
 static PyObject *ws_replay_yield(PyObject *value, PyObject *Py_UNUSED(sent))
 {
