@@ -4,6 +4,26 @@ from wsloop._native.system cimport *
 
 cdef double TARGET_NS, KEEP
 cdef long FIRST_INTERVAL, MIN_INTERVAL, MAX_INTERVAL
+cdef int LAST_BUCKET
+
+@cython.final
+cdef class Counter:
+    cdef atomic total
+
+@cython.final
+cdef class Histogram:
+    cdef atomic buckets[26]
+
+    @cython.locals(bucket=int)
+    cpdef void record(self, int64_t duration_ns) noexcept
+
+@cython.final
+cdef class Stopwatch:
+    cdef Histogram poll_times
+    cdef int64_t began
+
+    cdef void start(self, Stats stats, int64_t queued_ns) noexcept
+    cdef void stop(self) noexcept
 
 @cython.final
 cdef class Stats:
@@ -14,6 +34,7 @@ cdef class Stats:
     cdef int64_t run_began, run_length
     cdef readonly long interval
     cdef bint tunes
+    cdef readonly Histogram poll_times, schedule_latencies
 
     cdef void end_run(self) noexcept
     @cython.locals(kept=double)

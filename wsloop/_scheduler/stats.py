@@ -1,11 +1,19 @@
-"""A worker's counters, and the injector interval that it tunes from its poll times."""
+"""A worker's counters and histograms, and the injector interval that it tunes from its poll times."""
 
 from __future__ import annotations
 
 import cython
 
 if not cython.compiled:
-    from wsloop._native.system import atomic, count, monotonic_ns, peek, publish
+    from wsloop._native.system import (
+        atomic,
+        count,
+        fetch_add,
+        highest_bit,
+        monotonic_ns,
+        peek,
+        publish,
+    )
 
 # tokio's figures, which it calls guesses: look at the injector about every 200 microseconds.
 TARGET_NS = 200_000.0
@@ -13,6 +21,58 @@ FIRST_INTERVAL = 61
 MIN_INTERVAL = 2
 MAX_INTERVAL = 127
 KEEP = 0.9  # The share of the average that one poll leaves unchanged.
+
+LAST_BUCKET = 25
+# In seconds: 1 microsecond, doubling up to about 17 seconds. Each is its bucket's upper end.
+BUCKET_BOUNDS = tuple([(1 << power) / 1e6 for power in range(LAST_BUCKET)])
+
+
+class Counter:
+    """Any thread may add to it."""
+
+    if not cython.compiled:
+        total: atomic
+
+    def add(self) -> None:
+        fetch_add(self.total, 1)
+
+    def value(self) -> int:
+        return peek(self.total)
+
+
+class Histogram:
+    """Any thread may record: one that loses its worker in mid-poll still reports that poll."""
+
+    if not cython.compiled:
+        buckets: list[atomic]
+
+    def record(self, duration_ns: int) -> None:
+        bucket = highest_bit((duration_ns - 1) // 1000) + 1 if duration_ns > 1000 else 0
+        fetch_add(self.buckets[min(bucket, LAST_BUCKET)], 1)
+
+    def counts(self) -> tuple[int, ...]:
+        return tuple([peek(self.buckets[bucket]) for bucket in range(LAST_BUCKET + 1)])
+
+
+class Stopwatch:
+    """Times one thread's polls, for workers that keep histograms."""
+
+    if not cython.compiled:
+        poll_times: Histogram | None  # None between polls.
+        began: int
+
+    def start(self, stats: Stats, queued_ns: int) -> None:
+        """`queued_ns` is 0 if it is not known."""
+        if stats.schedule_latencies is not None:
+            self.poll_times = stats.poll_times
+            self.began = monotonic_ns()
+            if queued_ns:
+                stats.schedule_latencies.record(self.began - queued_ns)
+
+    def stop(self) -> None:
+        if self.poll_times is not None:
+            self.poll_times.record(monotonic_ns() - self.began)
+            self.poll_times = None
 
 
 class Stats:
@@ -36,12 +96,18 @@ class Stats:
         run_length: int
         interval: int
         tunes: bool
+        poll_times: Histogram | None  # These two are set once, before the worker starts.
+        schedule_latencies: Histogram | None
 
     def __init__(self, interval: int | None) -> None:
         self.tunes = interval is None
         self.interval = FIRST_INTERVAL if interval is None else interval
         self.average_ns = TARGET_NS / FIRST_INTERVAL
         self.run_began = monotonic_ns()
+
+    def keep_histograms(self) -> None:
+        self.poll_times = Histogram()
+        self.schedule_latencies = Histogram()
 
     def end_run(self) -> None:
         """Account for the polls since the last call, or since the worker woke."""
