@@ -12,9 +12,8 @@ from wsloop._native.calls cimport *
 from wsloop._native.objects cimport *
 from wsloop._native.system cimport *
 
-cdef object CoroutineType, Future, Task, NOT_SIMPLE, CONTEXT
+cdef object CoroutineType, Future, Task, NOT_SIMPLE
 cdef Py_ssize_t FUTURE_LOOP_OFFSET, VARIABLES_OFFSET
-cdef tuple TASK_OPTIONS
 
 cdef class Core:
     cdef readonly Home _home

@@ -6,7 +6,6 @@ a few lines; every other case goes to a method with asyncio's own signature.
 
 from __future__ import annotations
 
-import sys
 from types import CoroutineType
 
 import cython
@@ -24,13 +23,12 @@ if not cython.compiled:
     from wsloop._io.driver import Driver
     from wsloop._loop.steps import Steps
     from wsloop._loop.turns import Turns
-    from wsloop._native.calls import allocate, fill_call
+    from wsloop._native.calls import allocate, fill_call, is_keyword
     from wsloop._native.objects import (
         argument,
         arguments,
         call,
         forward,
-        keyword,
         keyword_count,
         keywords,
         new_method,
@@ -40,7 +38,6 @@ if not cython.compiled:
     from wsloop._native.system import monotonic_ns
 
 NOT_SIMPLE = object()
-CONTEXT = sys.intern("context")
 
 
 class Core:
@@ -169,7 +166,9 @@ def context_in(values: arguments, count: int, names: keywords) -> Any:
     given = keyword_count(names)
     if given == 0:
         return None
-    return argument(values, count) if given == 1 and keyword(names, 0) is CONTEXT else NOT_SIMPLE
+    if given == 1 and is_keyword(names, 0, b"context"):
+        return argument(values, count)
+    return NOT_SIMPLE
 
 
 def new_future(core: Core) -> Any:
@@ -257,7 +256,8 @@ def create_task(loop: Any, values: arguments, count: int, names: keywords) -> An
         return forward(loop._create_task_slowly, values, count, names)
     for index in range(keyword_count(names)):
         # Passing None means the default, for these two alone on every version.
-        if argument(values, 1 + index) is not None or keyword(names, index) not in TASK_OPTIONS:
+        is_known = is_keyword(names, index, b"name") or is_keyword(names, index, b"context")
+        if not is_known or argument(values, 1 + index) is not None:
             return forward(loop._create_task_slowly, values, count, names)
     home.join()
     return call(Task, (argument(values, 0),), core.loop_keyword)
@@ -276,9 +276,6 @@ def run_in_executor(loop: Any, values: arguments, count: int, names: keywords) -
     future = new_future(core)
     core._pool.submit(argument(values, 1), pack(values, 2, count), future)
     return future
-
-
-TASK_OPTIONS = ("name", "context")
 
 
 def add_fast_methods(loop_class: type[Core]) -> None:

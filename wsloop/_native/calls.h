@@ -130,6 +130,14 @@ static inline PyObject *ws_use_up_call(Py_ssize_t *fields, PyObject *scratch, Py
     return outcome;
 }
 
+/* Keywords are not always interned: asyncio's own are not. */
+static inline int ws_is_keyword(PyObject *names, Py_ssize_t index, const char *literal)
+{
+    PyObject *name = PyTuple_GET_ITEM(names, index);
+    return PyUnicode_IS_COMPACT_ASCII(name) && (size_t)PyUnicode_GET_LENGTH(name) == strlen(literal)
+        && memcmp(PyUnicode_DATA(name), literal, strlen(literal)) == 0;
+}
+
 #define ws_allocate(type) PyType_GenericAlloc((PyTypeObject *)(type), 0)
 
 #endif
