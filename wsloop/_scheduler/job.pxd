@@ -10,6 +10,7 @@ cdef class Job:
     cdef atomic state
     cdef public Mailbox pinned
     cdef public bint deferred
+    cdef int64_t queued_ns
 
     cpdef bint poll(self, thread) except -1
     cpdef bint transition_to_notified(self) noexcept

@@ -39,6 +39,7 @@ class Job:
         # Written by the thread that polls; read by whoever wins the right to queue the job.
         pinned: Mailbox | None
         deferred: bool  # The present poll yields to everything else on its worker.
+        queued_ns: int  # Written by whoever queues it, if the scheduler stamps jobs.
 
     def poll(self, thread: object) -> bool:
         """Run up to the next suspension. Return True when the job is finished."""

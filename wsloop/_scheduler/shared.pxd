@@ -16,6 +16,7 @@ cdef class Shared:
     cdef readonly Idle idle
     cdef atomic closed, remote_schedules, monitor_state
     cdef Parker monitor_parker
+    cdef public bint stamps_jobs
 
     cpdef int inject(self, Job job) except -1
     cpdef bint has_work(self) except -1

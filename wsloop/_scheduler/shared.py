@@ -36,6 +36,7 @@ class Shared:
         remote_schedules: atomic  # A statistic.
         monitor_state: atomic  # Ordered against Worker.stretch_began: see begin_stretch.
         monitor_parker: Parker
+        stamps_jobs: bool  # For the histograms. Set before any worker starts.
 
     def __init__(self, workers: int, capacity: int = 256) -> None:
         self.deques = tuple([Deque(capacity) for _ in range(workers)])

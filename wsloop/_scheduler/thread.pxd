@@ -4,6 +4,7 @@ from wsloop._native.objects cimport *
 from wsloop._native.system cimport *
 from wsloop._scheduler.job cimport Job, Mailbox
 from wsloop._scheduler.shared cimport Shared
+from wsloop._scheduler.stats cimport Stopwatch
 from wsloop._scheduler.worker cimport Worker
 
 cdef int MAX_LIFO_POLLS, BUDGET
@@ -20,6 +21,7 @@ cdef class WorkerThread:
     cdef readonly uint64_t ident
     cdef atomic lease
     cdef Worker worker
+    cdef Stopwatch stopwatch
     cdef bint stalled, in_stretch, keeps_wakes
     cdef public int budget
     cdef public Py_ssize_t pins
@@ -28,7 +30,7 @@ cdef class WorkerThread:
     @cython.locals(job=Job)
     cpdef bint rest(self, int64_t timeout_ns) except -1
     cdef int run_chain(self, Worker worker, Job job) except -1
-    @cython.locals(deferred=bint)
+    @cython.locals(deferred=bint, finished=bint)
     cdef int poll(self, Job job) except -1
     cdef void count_poll(self) noexcept
     cdef bint schedule_locally(self, Job job, bint to_slot) except -1

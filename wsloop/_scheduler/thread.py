@@ -20,6 +20,7 @@ if not cython.compiled:
         count,
         get_thread_cell,
         load,
+        monotonic_ns,
         publish,
         set_thread_cell,
         store,
@@ -27,6 +28,7 @@ if not cython.compiled:
     )
     from wsloop._scheduler.job import Job, Mailbox
     from wsloop._scheduler.shared import Shared
+    from wsloop._scheduler.stats import Stopwatch
     from wsloop._scheduler.worker import Worker
 
 MAX_LIFO_POLLS = 3
@@ -57,6 +59,8 @@ def wake(shared: Shared, job: Job) -> int:
 
 def enqueue(shared: Shared, job: Job, to_slot: bool) -> int:
     """Queue a job that the caller has won the right to queue."""
+    if shared.stamps_jobs:
+        job.queued_ns = monotonic_ns()
     if job.pinned is not None:
         return job.pinned.deliver(job)
     thread: WorkerThread | None = current_thread()
@@ -76,6 +80,7 @@ class WorkerThread:
         worker: Worker | None  # Others read it only under a BORROWED lease.
         stalled: bool  # Under the lease: the monitor has been here during this stretch.
         in_stretch: bool
+        stopwatch: Stopwatch
         keeps_wakes: bool  # False while the present job may run for long with no stretch.
         budget: int
         pins: int
@@ -83,6 +88,7 @@ class WorkerThread:
     def __init__(self, shared: Shared) -> None:
         self.shared = shared
         self.mailbox = Mailbox()
+        self.stopwatch = Stopwatch()
         self.keeps_wakes = True
 
     def attach(self) -> None:
@@ -147,14 +153,19 @@ class WorkerThread:
         return 0
 
     def poll(self, job: Job) -> int:
+        if self.worker is not None:
+            self.stopwatch.start(self.worker.stats, job.queued_ns)
         job.transition_to_running()
-        if job.poll(self):
+        finished = job.poll(self)
+        self.stopwatch.stop()
+        if finished:
             job.transition_to_complete()
             return 0
         deferred = job.deferred and job.pinned is None
         job.deferred = False
         if job.transition_to_idle():
             if deferred and self.worker is not None:
+                job.queued_ns = monotonic_ns() if self.shared.stamps_jobs else 0
                 list_push(self.worker.deferred, job)
             else:
                 enqueue(self.shared, job, False)
@@ -165,6 +176,7 @@ class WorkerThread:
         self.budget = BUDGET
         if self.worker is not None:
             count(self.worker.stats.polls, 1)
+            self.stopwatch.start(self.worker.stats, 0)
 
     def schedule_locally(self, job: Job, to_slot: bool) -> bool:
         if self.worker is None or not self.keeps_wakes:
