@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 import threading
+import time
 import warnings
 from asyncio import current_task
 
@@ -382,3 +383,25 @@ def test_a_futures_earlier_callbacks_run_before_its_waiter_resumes(mode):
         return await mode.together(wait)
 
     assert mode.run(main()) == [0] * 8
+
+
+def test_a_task_that_is_computing_can_be_asked_about_and_cancelled(mode):
+    """It must spin: a thread that blocks lets go of the mutex that a Task holds while it runs."""
+    running, answered = threading.Event(), []
+
+    async def compute():
+        running.set()
+        deadline = time.monotonic() + WAIT
+        while not answered:
+            assert time.monotonic() < deadline
+
+    async def main():
+        child = mode.start(compute())
+        await is_set(running)
+        child.add_done_callback(id)
+        answered.append((child.done(), child.cancel()))
+        await asyncio.wait([child])
+        return child.cancelled()
+
+    assert mode.run(main())
+    assert answered == [(False, True)]

@@ -57,7 +57,8 @@ needed_places = AddressTable()
 
 
 def place(frame: int, offset: int) -> int:
-    return code_address(frame) ^ cython.cast(cython.ulonglong, offset) << 47
+    wide: int = cython.cast(cython.ulonglong, offset)
+    return code_address(frame) ^ wide << 47
 
 
 def listen_in(frame: int, wanted: int) -> int:

@@ -4,6 +4,7 @@ from wsloop._compat cimport mark_elsewhere, mark_running, must_cancel, rescind_c
 from wsloop._guard.rules cimport ASYNCIO, LIBRARY, PARALLEL, WATCHED, Rules, role_on_entry
 from wsloop._native.frames cimport *
 from wsloop._native.objects cimport *
+from wsloop._native.sections cimport *
 from wsloop._native.system cimport *
 from wsloop._scheduler.lock cimport LoopLock
 from wsloop._scheduler.shared cimport Shared

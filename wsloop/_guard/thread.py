@@ -38,6 +38,7 @@ if not cython.compiled:
         stack_top,
     )
     from wsloop._native.objects import raise_in_thread
+    from wsloop._native.sections import relock_task, unlock_task
     from wsloop._native.system import atomic, monotonic_ns, peek, publish
     from wsloop._scheduler.lock import LoopLock
     from wsloop._scheduler.shared import Shared
@@ -137,6 +138,7 @@ class GuardedThread(WorkerThread):
         self.lock.acquire(now, self.patience_ns)
         self.locked = True
         self.forecast.record(self.site, duration)
+        relock_task(self.task)
         mark_running(self.task, self.loop)
         if self.cancels_before >= 0 and must_cancel(self.task):
             self.cancelled_elsewhere = True
@@ -155,6 +157,7 @@ class GuardedThread(WorkerThread):
         expect_long = self.forecast.expects_long(self.site)
         self.dropping(expect_long)
         mark_elsewhere(self.task, self.loop, self.finished_future)
+        unlock_task(self.task)
         self.locked = False
         self.entry = 0
         now = self.lock.release()
@@ -171,6 +174,13 @@ class GuardedThread(WorkerThread):
             rescind_cancellation(self.task)
             self.cancelled_elsewhere = False
         return 0
+
+    def hold_back(self, cancellation: BaseException, cancels_before: int) -> None:
+        """Treat a cancellation that was just thrown in like one that came during a stretch."""
+        self.task.cancel(*cancellation.args[:1])
+        self.task.uncancel()
+        self.cancels_before = cancels_before
+        self.cancelled_elsewhere = cancels_before >= 0
 
     def claim(self) -> bool:
         """For wsloop's own compiled calls, which count as calls into asyncio."""
