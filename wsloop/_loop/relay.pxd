@@ -10,6 +10,7 @@ from wsloop._native.system cimport *
 from wsloop._scheduler.job cimport Job
 from wsloop._scheduler.parker cimport Parker
 from wsloop._scheduler.shared cimport Shared
+from wsloop._scheduler.worker cimport Worker
 
 cdef int AT_HOME, IN_TURN
 cdef int64_t OVERTAKE_AFTER_NS, SPIN_NS
@@ -32,6 +33,7 @@ cdef class Relay:
     cdef Turns turns
     cdef Steps steps
     cdef Shared shared
+    cdef list workers
     cdef object start_workers, driver
     cdef atomic lying_since, offered
     cdef bint overtaking, recalled
@@ -44,8 +46,10 @@ cdef class Relay:
     cdef int offer(self) except -1
     @cython.locals(handle=Handle, route=Route, stealable=bint)
     cdef bint drive_at_home(self) except -1
-    @cython.locals(timeout=int64_t, since=int64_t)
+    @cython.locals(timeout=int64_t, since=int64_t, overdue=bint)
     cdef int wait_for_baton(self) except -1
+    @cython.locals(worker=Worker)
+    cdef bint all_are_stuck(self) except -1
     cdef int take_back(self) except -1
     cdef int drive_on_worker(self, RelayThread thread) except -1
     cdef bint has_other_work(self, RelayThread thread) except -1

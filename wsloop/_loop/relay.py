@@ -26,6 +26,7 @@ if not cython.compiled:
     from wsloop._scheduler.job import Job
     from wsloop._scheduler.parker import Parker
     from wsloop._scheduler.shared import Shared
+    from wsloop._scheduler.worker import Worker
 
 OVERTAKE_AFTER_NS = 10_000_000
 SPIN_NS = 30_000
@@ -72,6 +73,7 @@ class Relay:
         turns: Turns
         steps: Steps
         shared: Shared
+        workers: list[Worker]
         start_workers: Any
         driver: object | None
         lying_since: atomic  # When the baton was put down, or 0 while it is held.
@@ -80,11 +82,12 @@ class Relay:
         recalled: bool
         home_parker: Parker
 
-    def __init__(self, steps: Steps, start_workers: object) -> None:
+    def __init__(self, steps: Steps, workers: list[Worker], start_workers: object) -> None:
         self.steps = steps
         self.home = self.steps.home
         self.turns = self.steps.turns
         self.shared = self.steps.shared
+        self.workers = workers
         self.start_workers = start_workers
         self.driver = CALLING_THREAD
         self.home_parker = Parker()
@@ -171,12 +174,23 @@ class Relay:
             now = lock.acquire(monotonic_ns(), 0)
             check_signals()
             since = peek(self.lying_since)
-            if since and (self.turns.fatal is not None or now - since >= OVERTAKE_AFTER_NS):
+            overdue = now - since >= OVERTAKE_AFTER_NS
+            if since and (self.turns.fatal is not None or (overdue and self.all_are_stuck())):
                 self.overtaking = True
                 self.offer()
                 self.pick_up(CALLING_THREAD)
             timeout = OVERTAKE_AFTER_NS if since else -1
         return 0
+
+    def all_are_stuck(self) -> bool:
+        """A worker that is only slow to wake is no reason to leave asyncio's order."""
+        stuck = False
+        for worker in self.workers:
+            if load(worker.stretch_began):
+                stuck = True
+            elif load(worker.thread_ident):
+                return False
+        return stuck
 
     def take_back(self) -> int:
         """A run may end by an exception while a worker is driving, perhaps inside a poll."""

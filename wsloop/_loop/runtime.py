@@ -57,9 +57,10 @@ class Runtime:
         names = options.parallel if isinstance(options.parallel, tuple) else ()
         self._rules = Rules(Survey(options.whole_app, names, options.neutral))
         self._forecast = Forecast()
-        self.relay = Relay(self.steps, self.start_workers) if options.whole_app else None
-        self.planner = None
-        if not options.whole_app:
+        self.relay = self.planner = None
+        if options.whole_app:
+            self.relay = Relay(self.steps, self.workers, self.start_workers)
+        else:
             turns.lookout = Lookout(home)
             self.planner = Planner(home.loop, turns.lookout, options.workers)
         home.lock.on_long_wait = Watchdog()
