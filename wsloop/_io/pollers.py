@@ -151,4 +151,6 @@ class Poll(Poller):
 
 
 def default_poller(bell_fd: int) -> Poller:
-    return Epoll(bell_fd) if hasattr(select, "epoll") else Poll(bell_fd)
+    from wsloop._io.choice import new_poller
+
+    return new_poller(bell_fd)

@@ -1,146 +1,182 @@
-"""A connected stream socket: reading, buffered writing, flow control and closing.
-
-The order of events is asyncio's. Everything here runs under the loop lock; `transport` is the
-public face that sees to that.
-"""
+"""A connected stream socket: reading, and buffered writing. Under the loop lock."""
 
 from __future__ import annotations
 
-import asyncio
 import socket
-from asyncio import constants
+from asyncio import BufferedProtocol
 from asyncio.log import logger
 
 import cython
 
-from wsloop import _compat
+from wsloop._io.stock import reader_buffer
 
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._home.home import Home
-    from wsloop._io.driver import Driver
+    from wsloop._home.handles import Handle
+    from wsloop._io.channel import Channel
     from wsloop._io.pollers import os_error
-    from wsloop._native.io import (
-        READABLE,
-        WRITABLE,
-        copy_prefix,
+    from wsloop._io.ring import SLOTS, Ring, Uring
+    from wsloop._io.sockets import (
+        fileno,
+        receive_appending,
+        receive_bytes,
         receive_into,
-        send,
-        send_chunks,
-        socket_fd,
-        would_block,
+        send_buffer,
+        send_list,
+        try_again,
     )
+    from wsloop._native.io import READABLE, WRITABLE
     from wsloop._native.objects import list_get, list_push, list_size, list_swap
 
-
-def frozen(data: Any, start: int) -> bytes:
-    """A copy, so that the caller may reuse its buffer at once."""
-    return bytes(memoryview(data).cast("B")[start:]) if start else bytes(memoryview(data))
+LARGE_READ = 16 * 1024  # From here, saving a copy is worth guessing the next read's size.
 
 
-class Stream:
+def frozen(data: Any, start: int) -> Any:
+    """The bytes from `start` on, in a form that stays as it is if the caller reuses its buffer."""
+    if type(data) is bytes and not start:
+        return data
+    view = memoryview(data)
+    if not (view.c_contiguous and view.nbytes):
+        return view.tobytes()[start:]
+    view = view.cast("B")[start:]
+    return view if type(view.obj) is bytes else view.tobytes()
+
+
+class Layer:
+    """A BufferedProtocol of wsloop's own, which is quicker to hand bytes to."""
+
+    def receive(self, data: Any) -> int:
+        raise NotImplementedError
+
+
+class Stream(Channel):
     if not cython.compiled:
-        home: Home
-        driver: Driver
-        transport: Any
-        sock: Any
-        fd: int
-        protocol: Any
-        buffered_protocol: bool
-        server: Any
-        context: Any
-        chunks: list[bytes] | None  # Waiting to be sent, from item `first`, byte `skip`.
+        layered: bool
+        lends_buffer: bool
+        expected: int  # The size of the last read if it was large, else 0.
+        chunks: list[Any] | None  # Frozen, and waiting to be sent from item `first`, byte `skip`.
         first: int
         skip: int
-        unsent: int
-        high_water: int
-        low_water: int
-        protocol_paused: bool
-        reading_paused: bool
-        closing: bool
         wrote_eof: bool
-        lost: int  # 0 while connected; then it counts the writes that came too late.
         empty_waiter: Any
-
-    def __init__(
-        self, driver: Driver, transport: object, sock: Any, server: object, context: object
-    ) -> None:
-        self.driver = driver
-        self.home = self.driver.home
-        self.transport = transport
-        self.sock = sock
-        self.fd = sock.fileno()
-        self.server = server
-        self.context = context
-        self.high_water = 64 * 1024
-        self.low_water = 16 * 1024
-
-    def soon(self, callback: object, args: tuple[object, ...]) -> int:
-        if self.home.closed:
-            raise RuntimeError("Event loop is closed")
-        return self.home.schedule(self.home.new_handle(callback, args, self.context))
-
-    def watch(self, event: int, callback: object) -> int:
-        return self.driver.add(self.fd, event, self.home.new_handle(callback, (), self.context))
+        ring: Ring | None
+        ahead: Any  # None, or the outcome of a read made for this stream by another.
 
     def start(self, waiter: object) -> None:
-        self.soon(self.protocol.connection_made, (self.transport,))
-        self.soon(self.start_reading, ())
-        if waiter is not None:
-            self.soon(_compat.set_result_unless_cancelled, (waiter, None))
+        if isinstance(self.driver.poller, Uring):
+            self.ring = cython.cast(Uring, self.driver.poller).ring
+        Channel.start(self, waiter)
 
     def set_protocol(self, protocol: object) -> None:
-        self.buffered_protocol = isinstance(protocol, asyncio.BufferedProtocol)
-        self.protocol = protocol
-
-    def start_reading(self) -> None:
-        if not (self.closing or self.reading_paused):
-            self.watch(READABLE, self.read_ready)
-
-    def pause_reading(self) -> None:
-        if not (self.closing or self.reading_paused):
-            self.reading_paused = True
-            self.driver.remove(self.fd, READABLE)
-            if self.home.debug:
-                logger.debug("%r pauses reading", self.transport)
-
-    def resume_reading(self) -> None:
-        if self.reading_paused and not self.closing:
-            self.reading_paused = False
-            self.start_reading()
-            if self.home.debug:
-                logger.debug("%r resumes reading", self.transport)
+        self.layered = isinstance(protocol, Layer)
+        self.lends_buffer = not self.layered and isinstance(protocol, BufferedProtocol)
+        Channel.set_protocol(self, protocol)
 
     def read_ready(self) -> None:
         if self.lost:
             return
-        failure = "Fatal error: protocol.get_buffer() call failed."
+        size = cython.declare(cython.Py_ssize_t, 0)
+        protocol, layered, lends_buffer = self.protocol, self.layered, self.lends_buffer
+        failure = "Fatal read error on socket transport"
         try:
-            buffer = self.driver.read_buffer
-            buffered = self.buffered_protocol
-            if buffered:
-                buffer = self.protocol.get_buffer(-1)
-                if not len(buffer):
+            if lends_buffer:
+                failure = "Fatal error: protocol.get_buffer() call failed."
+                data = protocol.get_buffer(-1)
+                if not len(data):
                     raise RuntimeError("get_buffer() returned an empty buffer")
-            failure = "Fatal read error on socket transport"
-            size = receive_into(socket_fd(self.sock), buffer, 1 << 30)
+                failure = "Fatal read error on socket transport"
+                size = self.read_into(data)
+                protocol = self.protocol
+            else:
+                data = self.read(cython.address(size))
             if size < 0:
-                if not would_block(size):
+                if not try_again(size):
                     raise os_error(size)
             elif size == 0:
                 failure = "Fatal error: protocol.eof_received() call failed."
                 self.read_eof()
-            elif buffered:
+            elif lends_buffer:
                 failure = "Fatal error: protocol.buffer_updated() call failed."
-                self.protocol.buffer_updated(size)
+                protocol.buffer_updated(size)
+            elif layered:
+                failure = "Fatal error: protocol.buffer_updated() call failed."
+                cython.cast(Layer, protocol).receive(data)
             else:
                 failure = "Fatal error: protocol.data_received() call failed."
-                self.protocol.data_received(copy_prefix(buffer, size))
+                protocol.data_received(data)
         except (SystemExit, KeyboardInterrupt):
             raise
         except BaseException as error:
             self.fail(error, failure)
+
+    def read(self, size: Any) -> Any:
+        """Return what the protocol is to be given, and set size[0] to the system call's result.
+
+        A large read for a StreamReader goes straight into its buffer. The last byte is held
+        back for `data_received`, so asyncio's own code wakes the reader and limits its buffer.
+        """
+        if self.ring is not None and self.ahead is None and not self.expected:
+            self.read_with_others(self.ring)
+        if self.ahead is not None:
+            data, self.ahead = self.ahead, None
+            size[0] = len(data) if type(data) is bytes else data
+            self.expected = size[0] if size[0] >= LARGE_READ else 0
+            return data
+        spare = self.driver.read_buffer
+        target = reader_buffer(self.protocol) if self.expected else None
+        if target is None:
+            data = receive_bytes(fileno(self.sock), spare, self.expected, size)
+        else:
+            data = receive_appending(fileno(self.sock), target, spare, self.expected, size)
+        self.expected = size[0] if size[0] >= LARGE_READ else 0
+        return data
+
+    def read_into(self, buffer: Any) -> int:
+        if self.ahead is None:
+            return receive_into(fileno(self.sock), buffer)
+        data, self.ahead = self.ahead, None
+        if type(data) is not bytes:
+            return int(data)
+        view = memoryview(buffer).cast("B")
+        size = min(len(data), len(view))
+        view[:size] = data[:size]
+        if size < len(data):
+            self.ahead = data[size:]
+            self.soon(self.deliver_ahead, ())
+        return size
+
+    def read_with_others(self, ring: Ring) -> int:
+        """Also read for the streams whose callbacks are next in this turn, in one system call.
+
+        Only protocol callbacks can come between such a read and its delivery. If one of them
+        pauses the stream, the bytes wait in `ahead` until it resumes.
+        """
+        streams = [self]
+        for index in range(min(self.home.remaining, self.home.ready.size, SLOTS - 1)):
+            handle: Handle = self.home.ready.item(index)
+            if handle.callback is not READ_READY or type(handle.argument) is not Stream:
+                break
+            stream: Stream = handle.argument
+            if not (stream.lends_buffer or stream.expected) and stream.ahead is None:
+                streams.append(stream)
+        if len(streams) > 1 and ring.usable:
+            for stream in streams:
+                ring.add(fileno(stream.sock))
+            ring.run()
+            for index in range(len(streams)):
+                stream = streams[index]
+                stream.ahead = ring.outcome(index)
+        return 0
+
+    def start_reading(self) -> None:
+        Channel.start_reading(self)
+        if self.ahead is not None:
+            self.soon(self.deliver_ahead, ())  # The poller cannot know of these bytes.
+
+    def deliver_ahead(self) -> None:
+        if self.ahead is not None and not (self.closing or self.reading_paused):
+            self.read_ready()
 
     def read_eof(self) -> int:
         if self.home.debug:
@@ -157,9 +193,7 @@ class Stream:
         if self.empty_waiter is not None:
             raise RuntimeError(f"unable to {method}; sendfile is in progress")
         if has_data and self.lost:
-            if self.lost >= constants.LOG_THRESHOLD_FOR_CONNLOST_WRITES:
-                logger.warning("socket.send() raised exception.")
-            self.lost += 1
+            self.count_lost_write()
             return False
         return has_data
 
@@ -169,23 +203,24 @@ class Stream:
         sent = size = 0
         if not self.unsent:
             try:
-                sent = send(socket_fd(self.sock), data, cython.address(size))
+                sent = send_buffer(fileno(self.sock), data, cython.address(size))
                 if sent == size:
                     return
-                if sent < 0 and not would_block(sent):
+                if sent < 0 and not try_again(sent):
                     raise os_error(sent)
             except (OSError, BufferError) as error:
                 self.fail(error, "Fatal write error on socket transport")
                 return
             sent = max(sent, 0)
-            self.watch(WRITABLE, self.write_ready)
+            self.watch(WRITABLE, Stream.write_ready)
         if type(data) is bytes:
             self.enqueue(data, sent)
         else:
             self.enqueue(frozen(data, sent), 0)
         self.pause_protocol_if_full()
 
-    def writelines(self, chunks: list[bytes]) -> None:
+    def writelines(self, chunks: list[Any]) -> None:
+        """The chunks are frozen, and none is empty."""
         if not self.accepts_writes("writelines", bool(chunks)):
             return
         was_idle = not self.unsent
@@ -194,10 +229,10 @@ class Stream:
         if was_idle:
             if not self.flush() or not self.unsent:
                 return
-            self.watch(WRITABLE, self.write_ready)
+            self.watch(WRITABLE, Stream.write_ready)
         self.pause_protocol_if_full()
 
-    def enqueue(self, chunk: bytes, skip: int) -> int:
+    def enqueue(self, chunk: Any, skip: int) -> int:
         """`skip` is 0 unless the buffer is empty."""
         if self.chunks is None:
             self.chunks = []
@@ -206,18 +241,19 @@ class Stream:
         self.unsent += len(chunk) - skip
         return 0
 
-    def discard_unsent(self) -> None:
-        self.chunks = None
+    def discard_unsent(self) -> int:
         self.first = self.skip = self.unsent = 0
+        self.chunks = None
+        return 0
 
     def flush(self) -> bool:
         """Send what the socket will take. Return False if the connection failed."""
         chunks = self.chunks
         if chunks is None:
             return True
-        sent = send_chunks(socket_fd(self.sock), chunks, self.first, self.skip)
+        sent = send_list(fileno(self.sock), chunks, self.first, self.skip)
         if sent < 0:
-            if would_block(sent):
+            if try_again(sent):
                 return True
             error = os_error(sent)
             self.fail(error, "Fatal write error on socket transport")
@@ -239,15 +275,12 @@ class Stream:
     def write_ready(self) -> None:
         if self.lost or not self.flush():
             return
-        if self.protocol_paused and self.unsent <= self.low_water:
-            self.protocol_paused = False
-            self.tell_protocol("resume_writing")
+        self.resume_protocol_if_drained()
         if self.unsent or self.lost:
             return
         self.driver.remove(self.fd, WRITABLE)
         self.settle_empty_waiter(None)
         if self.closing:
-            self.lost = 1
             self.connection_lost(None)
         elif self.wrote_eof:
             self.sock.shutdown(socket.SHUT_WR)
@@ -258,25 +291,6 @@ class Stream:
             if not self.unsent:
                 self.sock.shutdown(socket.SHUT_WR)
 
-    def set_limits(self, high: int, low: int) -> None:
-        self.high_water = high
-        self.low_water = low
-        self.pause_protocol_if_full()
-
-    def pause_protocol_if_full(self) -> int:
-        if self.unsent > self.high_water and not self.protocol_paused:
-            self.protocol_paused = True
-            self.tell_protocol("pause_writing")
-        return 0
-
-    def tell_protocol(self, method: str) -> None:
-        try:
-            getattr(self.protocol, method)()
-        except (SystemExit, KeyboardInterrupt):
-            raise
-        except BaseException as error:
-            self.report(error, f"protocol.{method}() failed")
-
     def settle_empty_waiter(self, error: BaseException | None) -> None:
         if self.empty_waiter is None or self.empty_waiter.done():
             return
@@ -285,55 +299,11 @@ class Stream:
         else:
             self.empty_waiter.set_exception(error)
 
-    def report(self, error: BaseException, message: str) -> None:
-        self.home.loop.call_exception_handler(
-            {
-                "message": message,
-                "exception": error,
-                "transport": self.transport,
-                "protocol": self.protocol,
-            }
-        )
-
-    def fail(self, error: BaseException, message: str) -> None:
-        if not isinstance(error, OSError):
-            self.report(error, message)
-        elif self.home.debug:
-            logger.debug("%r: %s", self.transport, message, exc_info=error)
-        self.abort(error)
-
-    def close(self) -> None:
-        if self.closing:
-            return
-        if self.unsent:
-            self.closing = True
-            self.driver.remove(self.fd, READABLE)
-        else:
-            self.abort(None)
-
-    def abort(self, error: BaseException | None) -> None:
-        if self.lost:
-            return
-        self.closing = True
-        self.lost = 1
-        self.discard_unsent()
-        self.driver.remove(self.fd, WRITABLE)
-        self.driver.remove(self.fd, READABLE)
-        self.soon(self.connection_lost, (error,))
-
     def connection_lost(self, error: BaseException | None) -> None:
         try:
-            self.protocol.connection_lost(error)
+            Channel.connection_lost(self, error)
         finally:
-            self.protocol = None
-            self.release()
             self.settle_empty_waiter(ConnectionError("Connection is closed by peer"))
 
-    def release(self) -> None:
-        sock, server, transport = self.sock, self.server, self.transport
-        self.closing = True
-        self.lost = max(self.lost, 1)
-        self.sock = self.server = self.transport = None
-        sock.close()
-        if server is not None:
-            _compat.tell_server(server._detach, transport)
+
+READ_READY = Stream.read_ready

@@ -1,8 +1,12 @@
 cimport cython
 
+from wsloop._io.channel cimport Channel
+from wsloop._io.datagram cimport Datagrams
 from wsloop._io.stream cimport Stream, frozen
 
+@cython.locals(channel=Channel)
+cdef Channel channel_of(transport)
 @cython.locals(stream=Stream)
 cdef Stream stream_of(transport)
-@cython.locals(stream=Stream)
+@cython.locals(channel=Channel)
 cdef perform(transport, str method, tuple args)

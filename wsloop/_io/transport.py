@@ -1,7 +1,13 @@
-"""asyncio's Transport interface to a Stream. asyncio's base class rules out a C type here."""
+"""asyncio's transport interfaces to a Channel. asyncio's base class rules out a C type here.
+
+A foreign thread may read a channel's numbers and flags, but not its object fields, which could
+be freed under it. So the transport keeps its own `_sock` and `_protocol`.
+"""
 
 from __future__ import annotations
 
+import asyncio
+import socket
 import sys
 import warnings
 from asyncio import trsock
@@ -14,19 +20,33 @@ if not cython.compiled:
     from collections.abc import Iterable
     from typing import Any
 
+    from wsloop._io.channel import Channel
+    from wsloop._io.datagram import Datagrams
     from wsloop._io.stream import Stream, frozen
+
+# The plain numbers: a socket's `family` and `type` look up enums, at ten times the cost.
+_family_of = socket.SocketType.family.__get__
+_type_of = socket.SocketType.type.__get__
+_IP_FAMILIES = (int(socket.AF_INET), int(socket.AF_INET6))
+
+
+def channel_of(transport: ChannelTransport) -> Channel:
+    """For calls that only look. Parallel code keeps the lock, so what it saw stays true."""
+    channel: Channel = transport._channel
+    if channel is None:
+        raise RuntimeError("this transport was never connected to a socket")
+    channel.home.join()
+    return channel
 
 
 def stream_of(transport: SocketTransport) -> Stream:
-    """For calls that only look. Parallel code keeps the lock, so what it saw stays true."""
-    stream: Stream = transport._stream
-    stream.home.join()
+    stream: Stream = cython.cast(Stream, channel_of(transport), typecheck=True)
     return stream
 
 
-def perform(transport: SocketTransport, method: str, args: tuple[object, ...]) -> None:
-    stream: Stream = transport._stream
-    stream.home.call_from_outside(getattr(stream, method), args)
+def perform(transport: ChannelTransport, method: str, args: tuple[object, ...]) -> None:
+    channel = channel_of(transport)
+    channel.home.call_from_outside(getattr(channel, method), args)
 
 
 def name_of(ask: Any) -> Any:
@@ -36,70 +56,57 @@ def name_of(ask: Any) -> Any:
         return None
 
 
-class SocketTransport(_compat.FlowControlMixin):  # type: ignore[misc]
-    __slots__ = ("__dict__", "__weakref__", "_stream")
-    _start_tls_compatible = True
-    _sendfile_compatible = _compat.SENDFILE_NATIVELY
+class ChannelTransport(_compat.FlowControlMixin):  # type: ignore[misc]
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_channel",
+        "_info",  # The dict behind `_extra`, or None until something needs more than these three:
+        "_peername",
+        "_protocol",
+        "_sock",
+        "_socket_view",
+        "_sockname",
+    )
 
     def __init__(
-        self,
-        loop: Any,
-        sock: Any,
-        protocol: object,
-        waiter: object = None,
-        extra: dict[str, Any] | None = None,
-        server: Any = None,
-        context: object = None,
+        self, loop: Any, sock: Any, protocol: object, extra: dict[str, Any] | None, channel: Any
     ) -> None:
         self._loop = loop
-        self._extra = extra = {} if extra is None else extra
-        extra["socket"] = trsock.TransportSocket(sock)
-        extra["sockname"] = name_of(sock.getsockname)
-        if "peername" not in extra:
-            extra["peername"] = name_of(sock.getpeername)
-        self._stream = Stream(loop._driver, self, sock, server, context)
-        self._stream.set_protocol(protocol)
-        if server is not None:
-            _compat.tell_server(server._attach, self)
+        self._socket_view = trsock.TransportSocket(sock)
+        self._sockname = loop._share_sockname(name_of(sock.getsockname))
+        extra = extra or {}
+        self._peername = extra["peername"] if "peername" in extra else name_of(sock.getpeername)
+        self._info = None
+        if len(extra) > ("peername" in extra):
+            self._info = extra | self._extra
+        self._channel = channel
+        channel.set_protocol(protocol)
+        self._sock = sock
         loop._transports[sock.fileno()] = self
-        _compat.set_nodelay(sock)
-        perform(self, "start", (waiter,))
 
     def __repr__(self) -> str:
-        stream = stream_of(self)
-        if stream.sock is None:
-            return f"<{type(self).__name__} closed fd={stream.fd}>"
-        state = "closing " if stream.closing else ""
+        channel = channel_of(self)
+        if self._sock is None:
+            return f"<{type(self).__name__} closed fd={channel.fd}>"
+        state = "closing " if channel.closing else ""
         read = "polling" if self.is_reading() else "idle"
-        write = f"<{'polling' if stream.unsent else 'idle'}, bufsize={stream.unsent}>"
-        return f"<{type(self).__name__} {state}fd={stream.fd} read={read} write={write}>"
+        write = f"<{'polling' if channel.unsent else 'idle'}, bufsize={channel.unsent}>"
+        return f"<{type(self).__name__} {state}fd={channel.fd} read={read} write={write}>"
 
     def __del__(self, _warn: Any = warnings.warn) -> None:
-        if hasattr(self, "_stream") and self._sock is not None:
+        if getattr(self, "_sock", None) is not None:
             _warn(f"unclosed transport {self!r}", ResourceWarning, source=self)
-            self._stream.release()
+            self._channel.release()
 
-    def write(self, data: Any) -> None:
-        if not isinstance(data, (bytes, bytearray, memoryview)):
-            raise TypeError(
-                "data argument must be a bytes, bytearray, or memoryview object, "
-                f"not {type(data).__name__!r}"
-            )
-        stream = stream_of(self)
-        if stream.home.lock.held():
-            stream.write(data)
-        else:
-            perform(self, "write", (bytes(data),))
-
-    def writelines(self, list_of_data: Iterable[Any]) -> None:
-        chunks = [data if type(data) is bytes else frozen(data, 0) for data in list_of_data]
-        perform(self, "writelines", ([chunk for chunk in chunks if chunk],))
-
-    def write_eof(self) -> None:
-        perform(self, "write_eof", ())
-
-    def can_write_eof(self) -> bool:
-        return True
+    def get_extra_info(self, name: str, default: Any = None) -> Any:
+        if self._info is not None:
+            return self._info.get(name, default)
+        if name == "socket":
+            return self._socket_view
+        if name == "peername":
+            return self._peername
+        return self._sockname if name == "sockname" else default
 
     def close(self) -> None:
         perform(self, "close", ())
@@ -108,7 +115,7 @@ class SocketTransport(_compat.FlowControlMixin):  # type: ignore[misc]
         perform(self, "abort", (None,))
 
     def is_closing(self) -> bool:
-        return stream_of(self).closing
+        return channel_of(self).closing
 
     def pause_reading(self) -> None:
         perform(self, "pause_reading", ())
@@ -117,21 +124,22 @@ class SocketTransport(_compat.FlowControlMixin):  # type: ignore[misc]
         perform(self, "resume_reading", ())
 
     def is_reading(self) -> bool:
-        stream = stream_of(self)
-        return not (stream.closing or stream.reading_paused)
+        channel = channel_of(self)
+        return not (channel.closing or channel.reading_paused)
 
     def set_protocol(self, protocol: object) -> None:
         perform(self, "set_protocol", (protocol,))
 
     def get_protocol(self) -> Any:
-        return stream_of(self).protocol
+        channel_of(self)
+        return self._protocol
 
     def get_write_buffer_size(self) -> int:
-        return stream_of(self).unsent
+        return channel_of(self).unsent
 
     def get_write_buffer_limits(self) -> tuple[int, int]:
-        stream = stream_of(self)
-        return stream.low_water, stream.high_water
+        channel = channel_of(self)
+        return channel.low_water, channel.high_water
 
     def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
         self._set_write_buffer_limits(high, low)  # asyncio's defaults and checks.
@@ -146,6 +154,80 @@ class SocketTransport(_compat.FlowControlMixin):  # type: ignore[misc]
     def _fatal_error(self, error: BaseException, message: str = "Fatal error on transport") -> None:
         perform(self, "fail", (error, message))
 
+    @property
+    def _extra(self) -> dict[str, Any]:
+        if self._info is None:
+            names = ("socket", "sockname", "peername")
+            self._info = {name: self.get_extra_info(name) for name in names}
+        info: dict[str, Any] = self._info
+        return info
+
+    @_extra.setter
+    def _extra(self, info: dict[str, Any]) -> None:
+        self._info = info
+
+    @property
+    def _sock_fd(self) -> int:
+        return channel_of(self).fd
+
+    @property
+    def _closing(self) -> bool:
+        return channel_of(self).closing
+
+    @property
+    def _protocol_paused(self) -> bool:
+        return channel_of(self).protocol_paused
+
+
+class SocketTransport(ChannelTransport):
+    __slots__ = ()
+    _start_tls_compatible = True
+    _sendfile_compatible = _compat.SENDFILE_NATIVELY
+
+    def __init__(
+        self,
+        loop: Any,
+        sock: Any,
+        protocol: object,
+        waiter: object = None,
+        extra: dict[str, Any] | None = None,
+        server: Any = None,
+        context: object = None,
+    ) -> None:
+        stream = Stream(loop._driver, self, sock, server, context)
+        ChannelTransport.__init__(self, loop, sock, protocol, extra, stream)
+        if server is not None:
+            _compat.tell_server(server._attach, self)
+        if (
+            sock.proto == socket.IPPROTO_TCP
+            and _type_of(sock) == socket.SOCK_STREAM
+            and _family_of(sock) in _IP_FAMILIES
+        ):
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        perform(self, "start", (waiter,))
+
+    def write(self, data: Any) -> None:
+        if not isinstance(data, (bytes, bytearray, memoryview)):
+            raise TypeError(
+                "data argument must be a bytes, bytearray, or memoryview object, "
+                f"not {type(data).__name__!r}"
+            )
+        stream = stream_of(self)
+        if stream.home.lock.held():
+            stream.write(data)
+        else:
+            perform(self, "write", (frozen(data, 0),))
+
+    def writelines(self, list_of_data: Iterable[Any]) -> None:
+        chunks = [frozen(data, 0) for data in list_of_data]
+        perform(self, "writelines", ([chunk for chunk in chunks if chunk],))
+
+    def write_eof(self) -> None:
+        perform(self, "write_eof", ())
+
+    def can_write_eof(self) -> bool:
+        return True
+
     def _make_empty_waiter(self) -> Any:
         stream = stream_of(self)
         if stream.empty_waiter is not None:
@@ -158,22 +240,32 @@ class SocketTransport(_compat.FlowControlMixin):  # type: ignore[misc]
     def _reset_empty_waiter(self) -> None:
         stream_of(self).empty_waiter = None
 
-    @property
-    def _sock(self) -> Any:
-        return stream_of(self).sock
 
-    @property
-    def _sock_fd(self) -> int:
-        return stream_of(self).fd
+class DatagramTransport(ChannelTransport, asyncio.DatagramTransport):
+    __slots__ = ("_address",)
 
-    @property
-    def _protocol(self) -> Any:
-        return stream_of(self).protocol
+    def __init__(
+        self,
+        loop: Any,
+        sock: Any,
+        protocol: object,
+        address: object = None,
+        waiter: object = None,
+        extra: dict[str, Any] | None = None,
+    ) -> None:
+        datagrams = Datagrams(loop._driver, self, sock, None, None)
+        ChannelTransport.__init__(self, loop, sock, protocol, extra, datagrams)
+        self._address = address
+        datagrams.configure(address, bool(self._peername))
+        perform(self, "start", (waiter,))
 
-    @property
-    def _protocol_paused(self) -> bool:
-        return stream_of(self).protocol_paused
-
-    @property
-    def _context(self) -> Any:
-        return stream_of(self).context
+    def sendto(self, data: Any, addr: Any = None) -> None:
+        if not isinstance(data, (bytes, bytearray, memoryview)):
+            raise TypeError(
+                f"data argument must be a bytes-like object, not {type(data).__name__!r}"
+            )
+        datagrams = cython.cast(Datagrams, channel_of(self), typecheck=True)
+        if datagrams.home.lock.held():
+            datagrams.sendto(data, addr)
+        else:
+            perform(self, "sendto", (bytes(data), addr))

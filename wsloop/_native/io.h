@@ -1,4 +1,4 @@
-/* Polling and socket system calls. Failures come back as a negated errno. */
+/* Polling system calls. Failures come back as a negated errno. */
 #ifndef WSLOOP_IO_H
 #define WSLOOP_IO_H
 
@@ -6,20 +6,12 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdint.h>
-#include <sys/socket.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #define WS_READABLE 1
 #define WS_WRITABLE 2
 #define WS_MAX_EVENTS 1024
-#define WS_MAX_CHUNKS 1024
 #define WS_RESULT(call) ({ ssize_t result_ = (call); result_ < 0 ? -errno : result_; })
-#define ws_would_block(result) ((result) == -EAGAIN || (result) == -EINTR)
-
-#ifndef MSG_NOSIGNAL
-#define MSG_NOSIGNAL 0
-#endif
 
 /* Eight bytes suit an eventfd and a pipe alike. If it is full, the loop is awake already. */
 static inline void ws_ring_bell(int fd)
@@ -70,47 +62,5 @@ typedef char ws_epoll_events[1];
 #define ws_poll_is_closed(list, i) (((list)[i].revents & POLLNVAL) != 0)
 #define ws_poll_mask(list, i) \
     (((list)[i].revents & ~POLLOUT ? WS_READABLE : 0) | ((list)[i].revents & ~POLLIN ? WS_WRITABLE : 0))
-
-/* Read from the socket object each time: it is -1 once someone has closed the socket, whereas
-   a remembered number might name another file by then. */
-#define ws_socket_fd(socket) (*(int *)((char *)(socket) + sizeof(PyObject)))
-
-/* The buffer helpers return -1 with an exception set if given a wrong object. */
-static inline Py_ssize_t ws_receive_into(int fd, PyObject *buffer, Py_ssize_t limit)
-{
-    Py_buffer view;
-    if (PyObject_GetBuffer(buffer, &view, PyBUF_WRITABLE) < 0)
-        return -1;
-    Py_ssize_t result = WS_RESULT(recv(fd, view.buf, Py_MIN(view.len, limit), 0));
-    PyBuffer_Release(&view);
-    return result;
-}
-
-#define ws_copy_prefix(bytearray, size) \
-    PyBytes_FromStringAndSize(PyByteArray_AS_STRING(bytearray), size)
-
-static inline Py_ssize_t ws_send(int fd, PyObject *data, Py_ssize_t *size)
-{
-    Py_buffer view;
-    if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
-        return -1;
-    *size = view.len;
-    Py_ssize_t result = WS_RESULT(send(fd, view.buf, view.len, MSG_NOSIGNAL));
-    PyBuffer_Release(&view);
-    return result;
-}
-
-/* Sends a list of bytes objects, from item `first`, of which `skip` bytes are already sent. */
-static inline Py_ssize_t ws_send_chunks(int fd, PyObject *chunks, Py_ssize_t first, Py_ssize_t skip)
-{
-    struct iovec vectors[WS_MAX_CHUNKS];
-    Py_ssize_t count = Py_MIN(PyList_GET_SIZE(chunks) - first, WS_MAX_CHUNKS);
-    for (Py_ssize_t i = 0; i < count; i++, skip = 0) {
-        PyObject *chunk = PyList_GET_ITEM(chunks, first + i);
-        vectors[i] = (struct iovec){PyBytes_AS_STRING(chunk) + skip, PyBytes_GET_SIZE(chunk) - skip};
-    }
-    struct msghdr message = {.msg_iov = vectors, .msg_iovlen = count};
-    return WS_RESULT(sendmsg(fd, &message, MSG_NOSIGNAL));
-}
 
 #endif

@@ -10,7 +10,6 @@ cdef extern from "io.h" nogil:
         pass
     ctypedef pollfd *poll_entries "struct pollfd *"
 
-    bint would_block "ws_would_block"(Py_ssize_t result)
     void ring_bell "ws_ring_bell"(int fd)
 
     int epoll_wait "ws_epoll_wait"(int epoll, epoll_events events, int timeout_ms)
@@ -26,8 +25,3 @@ cdef extern from "io.h" nogil:
 
 cdef extern from "io.h":
     poll_entries as_poll_entries "ws_poll_entries"(object storage)
-    int socket_fd "ws_socket_fd"(object socket)
-    Py_ssize_t receive_into "ws_receive_into"(int fd, object buffer, Py_ssize_t limit) except? -1
-    object copy_prefix "ws_copy_prefix"(object buffer, Py_ssize_t size)
-    Py_ssize_t send "ws_send"(int fd, object data, Py_ssize_t *size) except? -1
-    Py_ssize_t send_chunks "ws_send_chunks"(int fd, object chunks, Py_ssize_t first, Py_ssize_t skip)

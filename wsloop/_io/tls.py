@@ -1,0 +1,212 @@
+"""TLS. Records in and out are compiled; the handshake, shutdown and timeouts are asyncio's.
+
+asyncio's code reaches the fields that both need by their usual names. Its own data path costs
+a 256 KB buffer for each connection, an exception for each read, and a copy of the rest of a
+write for each record. This one has none of those.
+"""
+
+from __future__ import annotations
+
+from asyncio import sslproto
+
+import cython
+
+from wsloop._io.stock import is_stock
+
+if not cython.compiled:
+    from collections.abc import Iterable
+    from typing import Any
+
+    from wsloop._home.home import Home
+    from wsloop._io.stream import Layer, frozen
+
+_sslproto: Any = sslproto  # Its private names have no type stubs.
+SSLProtocol = _sslproto.SSLProtocol
+StockTransport = _sslproto._SSLProtocolTransport
+WRAPPED = _sslproto.SSLProtocolState.WRAPPED
+FLUSHING = _sslproto.SSLProtocolState.FLUSHING
+AGAIN: Any = getattr(sslproto, "SSLAgainErrors", ())
+
+# The most that a record holds. A read of this size leaves nothing of it inside OpenSSL, so once
+# the incoming buffer is empty there is no need to ask again and be refused.
+RECORD_SIZE = 16 * 1024
+
+
+class Session(Layer):
+    """Under the loop lock. No object field here is ever freed while the session lives."""
+
+    if not cython.compiled:
+        home: Home
+        direct: bool
+        decrypt: Any
+        encrypt: Any
+        _state: Any
+        _incoming: Any
+        _outgoing: Any
+        _write_backlog: Any
+        _write_buffer_size: int
+        _app_protocol_is_buffer: bool
+        _app_reading_paused: bool
+        _app_writing_paused: bool
+        _ssl_reading_paused: bool
+        _ssl_writing_paused: bool
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _bind(self, loop: Any, ssl_object: Any) -> None:
+        self.home = loop._home
+        ssl = _sslproto.ssl
+        # SSLObject's own methods only pass the call on.
+        self.direct = is_stock(ssl_object, "read", ssl) and is_stock(ssl_object, "write", ssl)
+        engine = ssl_object._sslobj if self.direct else ssl_object
+        self.decrypt = engine.read
+        self.encrypt = engine.write
+
+    def receive(self, data: Any) -> int:
+        self._incoming.write(data)
+        if self._state is WRAPPED:
+            self._do_read()
+        else:
+            self.buffer_updated(0)
+        return 0
+
+    def _do_read(self) -> None:
+        if self._state is not WRAPPED and self._state is not FLUSHING:
+            return
+        try:
+            if not self._app_reading_paused:
+                if (
+                    self.read_into_buffer()
+                    if self._app_protocol_is_buffer
+                    else self.read_as_bytes()
+                ):
+                    self._call_eof_received()
+                    self._start_shutdown()
+                if self._write_backlog:
+                    self._do_write()
+                else:
+                    self._process_outgoing()
+            if self._ssl_reading_paused or self._incoming.pending >= self._incoming_high_water:
+                self._control_ssl_reading()
+        except Exception as error:
+            self._fatal_error(error, "Fatal error on SSL protocol")
+
+    def read_as_bytes(self) -> bool:
+        """Give the protocol all that can be decrypted. Return True if the peer has closed."""
+        records = []
+        closed = False
+        try:
+            while record := self.decrypt(RECORD_SIZE):
+                records.append(record)
+                if self.direct and not self._incoming.pending:
+                    break
+            else:
+                closed = True
+        except AGAIN:
+            pass
+        if records:
+            self._app_protocol.data_received(records[0] if len(records) == 1 else b"".join(records))
+        return closed
+
+    def read_into_buffer(self) -> bool:
+        buffer = self._app_protocol_get_buffer(self._incoming.pending)
+        room = len(buffer)
+        filled = 0
+        count = 1
+        try:
+            count = self.decrypt(room, buffer)
+            filled = count
+            while count and filled < room and (not self.direct or self._incoming.pending):
+                count = self.decrypt(room - filled, memoryview(buffer).cast("B")[filled:])
+                filled += count
+        except AGAIN:
+            pass
+        if count and filled >= room:
+            self._loop.call_soon(self._do_read)
+        if filled:
+            self._app_protocol_buffer_updated(filled)
+        return not count
+
+    def write(self, data: Any) -> None:
+        if self._state is not WRAPPED or self._write_backlog:
+            self._write_appdata((frozen(data, 0),))
+            return
+        done = 0
+        try:
+            try:
+                done = self.encrypt(data)
+                if type(data) is not bytes or done < len(data):
+                    with memoryview(data) as whole, whole.cast("B") as view:
+                        while done < len(view):
+                            done += self.encrypt(view[done:])
+            except AGAIN:  # A handshake has begun again. asyncio's code sends this when it ends.
+                rest = frozen(data, done)
+                self._write_backlog.append(rest)
+                self._write_buffer_size += len(rest)
+            self._process_outgoing()
+        except Exception as error:
+            self._fatal_error(error, "Fatal error on SSL protocol")
+
+    def _process_outgoing(self) -> None:
+        if self._ssl_writing_paused:
+            self._control_app_writing()
+            return
+        data = self._outgoing.read()
+        if data:
+            self._transport.write(data)
+        if self._write_buffer_size or self._app_writing_paused or not self._outgoing_high_water:
+            self._control_app_writing()
+
+
+class TLSProtocol(Session, SSLProtocol):  # type: ignore[misc,valid-type]
+    def __init__(self, loop: Any, *args: Any, **options: Any) -> None:
+        self.max_size = 0  # asyncio makes its buffer when first asked: a Stream never asks.
+        SSLProtocol.__init__(self, loop, *args, **options)
+        del self.max_size
+        self._bind(loop, self._sslobj)
+
+    def _get_app_transport(self) -> Any:
+        if not self._app_transport_created:
+            self._app_transport: Any = SSLTransport(self._loop, self)
+            self._app_transport_created: bool = True
+        return SSLProtocol._get_app_transport(self)
+
+
+class SSLTransport(StockTransport):  # type: ignore[misc,valid-type]
+    """Calls that reach OpenSSL or change the session need the loop lock."""
+
+    def write(self, data: Any) -> None:
+        session: Session = cython.declare(Session, self._ssl_protocol)
+        if session is None or not isinstance(data, (bytes, bytearray, memoryview)) or not data:
+            StockTransport.write(self, data)
+        elif session.home.join():
+            session.write(data)
+        else:
+            session.home.call_from_outside(session.write, (frozen(data, 0),))
+
+    def writelines(self, list_of_data: Iterable[Any]) -> None:
+        self.write(b"".join(list_of_data))  # Fewer records save more than the copy costs.
+
+    def close(self) -> None:
+        self._perform(StockTransport.close)
+
+    def abort(self) -> None:
+        self._perform(StockTransport.abort)
+
+    def pause_reading(self) -> None:
+        self._perform(StockTransport.pause_reading)
+
+    def resume_reading(self) -> None:
+        self._perform(StockTransport.resume_reading)
+
+    def set_protocol(self, protocol: object) -> None:
+        self._perform(StockTransport.set_protocol, protocol)
+
+    def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
+        self._perform(StockTransport.set_write_buffer_limits, high, low)
+
+    def set_read_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
+        self._perform(StockTransport.set_read_buffer_limits, high, low)
+
+    def _perform(self, method: object, *args: object) -> None:
+        self._loop._home.call_from_outside(method, (self, *args))
