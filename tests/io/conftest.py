@@ -1,0 +1,89 @@
+"""Each coroutine test runs on stock asyncio, which is the oracle, and on every poller."""
+
+import asyncio
+import inspect
+import ssl
+
+import pytest
+import trustme
+
+import wsloop
+from tests.io.support import SOCKETS
+
+POLLERS = {"epoll": "Epoll", "poll": "Poll", "io_uring": "Uring"}
+
+
+def pytest_generate_tests(metafunc):
+    if "kind" in metafunc.fixturenames:
+        ours_only = "ours" in metafunc.fixturenames
+        metafunc.parametrize("kind", [*([] if ours_only else ["asyncio"]), *POLLERS])
+
+
+@pytest.fixture
+def ours():
+    """For what wsloop promises and asyncio does not."""
+
+
+@pytest.fixture
+def options():
+    return {}
+
+
+@pytest.fixture
+def reports():
+    """What reached the exception handler. A test must remove those that it expects."""
+    return []
+
+
+@pytest.fixture
+def loop(kind, options, reports, monkeypatch):
+    if kind == "asyncio":
+        loop = asyncio.SelectorEventLoop()
+    else:
+        monkeypatch.setenv("WSLOOP_POLLER", kind)
+        loop = wsloop.new_event_loop(**options)
+        if type(loop._driver.poller).__name__ != POLLERS[kind]:
+            loop.close()
+            pytest.skip(f"this system does not offer {kind}")
+    loop.set_exception_handler(lambda _, report: reports.append(report))
+    yield loop
+    loop.close()
+    while SOCKETS:
+        SOCKETS.pop().close()
+    assert reports == []
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    fixtures = pyfuncitem.funcargs
+    arguments = {name: fixtures[name] for name in inspect.signature(pyfuncitem.obj).parameters}
+
+    async def limited():
+        async with asyncio.timeout(30):
+            await pyfuncitem.obj(**arguments)
+
+    with asyncio.Runner(loop_factory=lambda: fixtures["loop"]) as runner:
+        runner.run(limited())
+    return True
+
+
+@pytest.fixture(scope="session")
+def authority():
+    authority = trustme.CA()
+    return authority, authority.issue_cert("localhost")
+
+
+@pytest.fixture
+def server_tls(authority):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority[1].configure_cert(context)
+    return context
+
+
+@pytest.fixture
+def client_tls(authority):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    authority[0].configure_trust(context)
+    return context
