@@ -155,9 +155,9 @@ class Stream(Channel):
         streams = [self]
         for index in range(min(self.home.remaining, self.home.ready.size, SLOTS - 1)):
             handle: Handle = self.home.ready.item(index)
-            if handle.callback is not READ_READY or type(handle.argument) is not Stream:
+            if handle.callback is not READ_READY or type(handle.first) is not Stream:
                 break
-            stream: Stream = handle.argument
+            stream: Stream = handle.first
             if not (stream.lends_buffer or stream.expected) and stream.ahead is None:
                 streams.append(stream)
         if len(streams) > 1 and ring.usable:

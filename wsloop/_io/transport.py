@@ -240,6 +240,10 @@ class SocketTransport(ChannelTransport):
     def _reset_empty_waiter(self) -> None:
         stream_of(self).empty_waiter = None
 
+    @property
+    def _read_ready_cb(self) -> Any:
+        return stream_of(self).read_ready
+
 
 class DatagramTransport(ChannelTransport, asyncio.DatagramTransport):
     __slots__ = ("_address",)
