@@ -1,0 +1,1 @@
+"""Load and soak runs. `python -m tests.load` runs the full forms; test_load.py, short ones."""

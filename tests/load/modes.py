@@ -1,0 +1,31 @@
+"""The ways to run a program's tasks."""
+
+import asyncio
+
+import wsloop
+
+# The loop's options, and what starts a task.
+MODES = {
+    "serial": ({"parallel": False}, asyncio.create_task),
+    "default": ({"parallel": "auto"}, asyncio.create_task),
+    "spawn": ({"parallel": "auto"}, wsloop.spawn),
+    "whole-app": ({"parallel": True}, asyncio.create_task),
+}
+
+
+def worker_polls(loop):
+    return sum(worker.poll_count for worker in loop.metrics().workers)
+
+
+def run_strictly(main, **options):
+    """As wsloop.run, but whatever reaches the exception handler is an error."""
+    reports = []
+
+    async def watched():
+        asyncio.get_running_loop().set_exception_handler(lambda _, report: reports.append(report))
+        return await main
+
+    result = wsloop.run(watched(), **options)
+    if reports:
+        raise AssertionError(f"{len(reports)} reports, the first being {reports[0]}")
+    return result
