@@ -10,6 +10,7 @@ from tests.load.gauges import History, leak_a_little, peak_mb, require, resident
 from tests.load.modes import MODES, run_strictly, worker_polls
 
 BYTES_PER_TASK = 1500  # 1.5 GB for a million.
+WORKERS_MB = 16  # Eight threads' stacks and heaps.
 
 
 def tasks(count):
@@ -37,8 +38,8 @@ def tasks(count):
     polls = run_strictly(main(), workers=8, parallel="auto")
     require(steps.count(2) == count, "a step was lost or repeated")
     require(sum(polls) >= count, "the tasks did not run on the workers")
-    # The interpreter's own share counts against a million, and would swamp a short run.
-    used = (peak_mb() - before * (1 - count / 1e6)) * 2**20
+    # Fixed costs count in full against a million tasks, and in proportion against fewer.
+    used = (peak_mb() - (before + WORKERS_MB) * (1 - count / 1e6)) * 2**20
     require(used < count * BYTES_PER_TASK, f"{used / count:.0f} bytes for each task")
     return {"bytes_each": round(used / count), "workers_used": sum(map(bool, polls))}
 
