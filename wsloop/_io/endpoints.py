@@ -22,7 +22,7 @@ class Endpoints:
 
         def __getattr__(self, name: str) -> Any: ...
 
-    _last_sockname: Any = None
+    _last_sockname: Any
 
     def _add_reader(self, fd: Any, callback: Any, *args: Any, context: Any = None) -> Any:
         handle = self._home.new_handle(callback, args, context)

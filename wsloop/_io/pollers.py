@@ -148,9 +148,3 @@ class Poll(Poller):
 
     def token(self, index: int) -> int:
         return self.tokens[index]
-
-
-def default_poller(bell_fd: int) -> Poller:
-    from wsloop._io.choice import new_poller
-
-    return new_poller(bell_fd)

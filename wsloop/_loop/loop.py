@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, Unpack, cast
 from wsloop import _compat, _options
 from wsloop._blocking.pool import Pool
 from wsloop._guard.thread import stepping_thread
-from wsloop._io import pollers
+from wsloop._io.choice import new_poller
 from wsloop._io.driver import Driver
 from wsloop._io.endpoints import Endpoints
 from wsloop._loop.core import Core, add_fast_methods
@@ -47,21 +47,35 @@ class WSLoop(Core, Endpoints, asyncio.SelectorEventLoop):
         ) -> asyncio.Task[T]: ...
 
     _on_creation: ClassVar[Callable[[WSLoop], None] | None] = None  # For --stats.
-    _runtime: Runtime | None = None
-    _time_is_replaced = False
-    # These belong to the thread that runs the loop.
-    _hears_signals = False
-    _run_began: float | None = None
-    _seconds_run = 0.0
+
+    # CPython stops specialising method calls on an object whose dict has 30 entries, and
+    # asyncio's own attributes take 24.
+    __slots__ = (
+        "_hears_signals",
+        "_last_sockname",
+        "_options",
+        "_run_began",
+        "_runtime",
+        "_seconds_run",
+        "_spawning_threads",
+        "_time_is_replaced",
+    )
 
     def __init__(self, **options: Unpack[_options.LoopOptions]) -> None:
         self._closed = True  # If this fails, __del__ must find nothing to close.
         self._options = _options.parse(options)
+        self._runtime: Runtime | None = None
+        self._time_is_replaced = False
+        self._last_sockname = None  # Guarded by the loop lock.
+        # These three belong to the thread that runs the loop.
+        self._hears_signals = False
+        self._run_began: float | None = None
+        self._seconds_run = 0.0
         self._spawning_threads: set[int] = set()  # Each thread adds and removes itself.
         home = self._home
         try:
             home.inbox.open()
-            self._driver = Driver(home, pollers.default_poller(home.inbox.listen_fd))
+            self._driver = Driver(home, new_poller(home.inbox.listen_fd))
             self._turns = Turns(home, self._driver, self._options.event_interval)
             self._pool = Pool(
                 home, self._options.max_blocking_threads, self._options.thread_keep_alive
