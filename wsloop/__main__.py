@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import builtins
 import os
+import pkgutil
 import runpy
 import sys
 from collections.abc import Callable
+from importlib.machinery import SourceFileLoader, SourcelessFileLoader
+from types import ModuleType
 from typing import Any
 
+import wsloop
 from wsloop import _compat, _options, _stats
 from wsloop._loop.loop import WSLoop
 
@@ -53,6 +58,8 @@ def use_for_every_loop(factory: Callable[[], WSLoop]) -> None:
         _compat.set_policy(type("WSPolicy", (base,), {"new_event_loop": staticmethod(factory)})())
     else:
         vars(asyncio)["new_event_loop"] = vars(asyncio.events)["new_event_loop"] = factory
+    # uvicorn and others ignore the policy, and take uvloop if they can import it.
+    sys.modules["uvloop"] = wsloop
 
 
 def main() -> None:
@@ -87,12 +94,34 @@ NO_LOOP = (
 )
 
 
-def run_program(name: str, is_module: bool) -> Any:
+def run_program(name: str, is_module: bool) -> None:
+    """As the interpreter does. runpy's public functions take `__main__` away when its last line
+    has run, though its threads and atexit functions still need it."""
+    namespace = vars(program := ModuleType("__main__"))
+    namespace["__builtins__"] = builtins
+    sys.modules["__main__"] = program
+    run_as_main: Any = vars(runpy)["_run_module_as_main"]
     if is_module:
-        return runpy.run_module(name, run_name="__main__", alter_sys=True)
+        run_as_main(name)
+        return
+    path = os.path.abspath(name)
+    holds_main = pkgutil.get_importer(path) is not None  # A directory or a zip file.
     if not sys.flags.safe_path:
-        sys.path[0] = os.path.dirname(os.path.realpath(name))
-    return runpy.run_path(name, run_name="__main__")
+        sys.path[0] = path if holds_main else os.path.dirname(os.path.realpath(path))
+    elif holds_main:
+        sys.path.insert(0, path)
+    if holds_main:
+        run_as_main("__main__", alter_argv=False)
+        return
+    loader: Any
+    if path.endswith(".pyc"):
+        loader = SourcelessFileLoader("__main__", path)
+        code = loader.get_code("__main__")
+    else:
+        loader = SourceFileLoader("__main__", path)
+        code = loader.source_to_code(loader.get_data(path), path)  # This writes no cache file.
+    namespace.update(__file__=path, __loader__=loader)
+    exec(code, namespace)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,57 @@
+"""Running Python in a process of its own, on this checkout's wsloop."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import wsloop
+
+ROOT = Path(wsloop.__file__).parents[1]
+
+
+def write(path, source):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(source))
+
+
+@contextlib.contextmanager
+def started(*arguments, cwd, **options):
+    """The process, with text pipes. It and its children do not outlive the block."""
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("WSLOOP_")}
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={**inherited, "PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+        **options,
+    ) as process:
+        try:
+            yield process
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def finish(process, stdin=""):
+    stdout, stderr = process.communicate(stdin, timeout=50)
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def run(*arguments, cwd, stdin=""):
+    with started(*arguments, cwd=cwd) as process:
+        return finish(process, stdin)
+
+
+def output(*arguments, cwd):
+    """What a program prints, which must succeed and complain of nothing."""
+    result = run(*arguments, cwd=cwd)
+    assert (result.returncode, result.stderr) == (0, ""), result.stdout + result.stderr
+    return result.stdout
