@@ -135,6 +135,19 @@ def test_an_unknown_poller_is_refused(monkeypatch):
         wsloop.new_event_loop()
 
 
+@pytest.mark.parametrize(
+    "typed, meant", [(" POLL ", "poll"), ("Epoll", "epoll"), ("IO uring", "io_uring"), (" ", "")]
+)
+def test_a_pollers_name_as_people_type_it(monkeypatch, typed, meant):
+    chosen = []
+    for name in (typed, meant):
+        monkeypatch.setenv("WSLOOP_POLLER", name)
+        loop = wsloop.new_event_loop()
+        chosen.append(type(loop._driver.poller))
+        loop.close()
+    assert chosen[0] is chosen[1]
+
+
 def test_a_refused_ring_falls_back_to_epoll(monkeypatch):
     def forbidden(bell):
         raise PermissionError(errno.EPERM, "Operation not permitted")

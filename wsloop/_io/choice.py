@@ -13,9 +13,13 @@ NAMES = ("epoll", "io_uring", "poll")
 
 def new_poller(bell_fd: int) -> Poller:
     """The one that WSLOOP_POLLER names, or the next best where the system lacks or forbids it."""
-    name = os.environ.get("WSLOOP_POLLER") or "epoll"
+    typed = os.environ.get("WSLOOP_POLLER", "")
+    name = "_".join(typed.lower().replace("-", " ").split()) or "epoll"
     if name not in NAMES:
-        raise ValueError(f"WSLOOP_POLLER must be one of {', '.join(NAMES)}, got {name!r}")
+        raise ValueError(
+            f"WSLOOP_POLLER must be one of {', '.join(NAMES)}, got {typed!r}; "
+            "unset it to get this system's default"
+        )
     if name == "poll" or not hasattr(select, "epoll"):
         return Poll(bell_fd)
     if name == "io_uring":

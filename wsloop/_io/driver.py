@@ -72,7 +72,7 @@ class Driver:
             watch = Watch.__new__(Watch)
             watch.fd = fd
             watch.file = file
-            watch.token = (self.registered % 0xFFFFFFFF + 1) << 32 | fd
+            watch.token = (self.registered + 1) << 32 | fd
         self.replace(watch, event, handle)
         return 0
 
@@ -117,7 +117,7 @@ class Driver:
             if not mask:
                 continue
             token = self.poller.token(index)
-            watch = self.find(token & 0xFFFFFFFF)
+            watch = self.find(cython.cast(cython.uint, token))  # The low half.
             if watch is None or watch.token != token:
                 continue
             self.ready_count += 1

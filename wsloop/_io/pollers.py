@@ -140,8 +140,9 @@ class Poll(Poller):
             os.read(self.bell_fd, 4096)
         elif poll_is_closed(self.entries, index):
             # Closed behind the loop's back: forget it, as epoll does, or poll() would spin.
-            fd = self.tokens[index] & 0xFFFFFFFF
-            if self.watched.get(fd, (0, 0))[1] == self.tokens[index]:
+            token = self.token(index)
+            fd = cython.cast(cython.uint, token)
+            if self.watched.get(fd, (0, 0))[1] == token:
                 self.update(fd, mask, 0, 0)
             return 0
         return mask

@@ -21,7 +21,10 @@
 
 /* Read from the socket object each time: it is -1 once someone has closed the socket, whereas
    a remembered number might name another file by then. */
-#define ws_fileno(socket) (*(int *)((char *)(socket) + sizeof(PyObject)))
+#define ws_fileno(socket) ((socket) == Py_None ? -1 : *(int *)((char *)(socket) + sizeof(PyObject)))
+
+/* One of a class's __slots__, by its descriptor: the checks of getattr without its search. */
+#define ws_read_slot(slot, object) Py_TYPE(slot)->tp_descr_get(slot, object, NULL)
 
 /* Receiving. `spare` is the driver's bytearray, whose size is the most that one call reads.
    No Python code runs while it holds data, so every transport can use the same one. */

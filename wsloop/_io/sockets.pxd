@@ -6,6 +6,7 @@ cdef extern from "sockets.h":
 
     bint try_again "ws_try_again"(Py_ssize_t result)
     int fileno "ws_fileno"(object socket)
+    object read_slot "ws_read_slot"(object slot, object owner)
 
     Py_ssize_t receive_into "ws_receive_into"(int fd, object buffer) except? -1
     object receive_bytes "ws_receive_bytes"(int fd, object spare, Py_ssize_t expected, Py_ssize_t *result)

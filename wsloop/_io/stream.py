@@ -165,7 +165,7 @@ class Stream(Channel):
                 ring.add(fileno(stream.sock))
             ring.run()
             for index in range(len(streams)):
-                stream = streams[index]
+                stream = list_get(streams, index)
                 stream.ahead = ring.outcome(index)
         return 0
 

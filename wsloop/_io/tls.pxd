@@ -3,8 +3,7 @@ cimport cython
 from wsloop._home.home cimport Home
 from wsloop._io.stream cimport Layer, frozen
 
-cdef Py_ssize_t RECORD_SIZE
-cdef object SSLProtocol, WRAPPED, FLUSHING, AGAIN
+cdef object RECORD_SIZE, SSLProtocol, WRAPPED, FLUSHING, AGAIN
 
 cdef class Session(Layer):
     cdef Home home
@@ -16,10 +15,10 @@ cdef class Session(Layer):
     cdef public bint _ssl_reading_paused, _ssl_writing_paused
 
     cdef int receive(self, data) except -1
-    cpdef _do_read(self)
+    cdef read_records(self)
     cdef bint read_as_bytes(self) except -1
     @cython.locals(filled=Py_ssize_t, count=Py_ssize_t, room=Py_ssize_t)
     cdef bint read_into_buffer(self) except -1
     @cython.locals(done=Py_ssize_t)
-    cpdef write(self, data)
-    cpdef _process_outgoing(self)
+    cdef write(self, data)
+    cdef send_records(self)

@@ -65,14 +65,22 @@ class Session(Layer):
     def receive(self, data: Any) -> int:
         self._incoming.write(data)
         if self._state is WRAPPED:
-            self._do_read()
+            self.read_records()
         else:
             self.buffer_updated(0)
         return 0
 
+    # asyncio's names for two of these methods. Compiled code passes them by, as each call would
+    # first look for an override.
+
     def _do_read(self) -> None:
-        if self._state is not WRAPPED and self._state is not FLUSHING:
-            return
+        if self._state is WRAPPED or self._state is FLUSHING:
+            self.read_records()
+
+    def _process_outgoing(self) -> None:
+        self.send_records()
+
+    def read_records(self) -> None:
         try:
             if not self._app_reading_paused:
                 if (
@@ -85,7 +93,7 @@ class Session(Layer):
                 if self._write_backlog:
                     self._do_write()
                 else:
-                    self._process_outgoing()
+                    self.send_records()
             if self._ssl_reading_paused or self._incoming.pending >= self._incoming_high_water:
                 self._control_ssl_reading()
         except Exception as error:
@@ -143,11 +151,14 @@ class Session(Layer):
                 rest = frozen(data, done)
                 self._write_backlog.append(rest)
                 self._write_buffer_size += len(rest)
-            self._process_outgoing()
+            self.send_records()
         except Exception as error:
             self._fatal_error(error, "Fatal error on SSL protocol")
 
-    def _process_outgoing(self) -> None:
+    def write_from_outside(self, data: Any) -> None:
+        self.write(data)
+
+    def send_records(self) -> None:
         if self._ssl_writing_paused:
             self._control_app_writing()
             return
@@ -182,7 +193,7 @@ class SSLTransport(StockTransport):  # type: ignore[misc,valid-type]
         elif session.home.join():
             session.write(data)
         else:
-            session.home.call_from_outside(session.write, (frozen(data, 0),))
+            session.home.call_from_outside(session.write_from_outside, (frozen(data, 0),))
 
     def writelines(self, list_of_data: Iterable[Any]) -> None:
         self.write(b"".join(list_of_data))  # Fewer records save more than the copy costs.

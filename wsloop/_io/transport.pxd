@@ -2,7 +2,10 @@ cimport cython
 
 from wsloop._io.channel cimport Channel
 from wsloop._io.datagram cimport Datagrams
+from wsloop._io.sockets cimport read_slot
 from wsloop._io.stream cimport Stream, frozen
+
+cdef object CHANNEL_SLOT
 
 @cython.locals(channel=Channel)
 cdef Channel channel_of(transport)

@@ -22,6 +22,7 @@ if not cython.compiled:
 
     from wsloop._io.channel import Channel
     from wsloop._io.datagram import Datagrams
+    from wsloop._io.sockets import read_slot
     from wsloop._io.stream import Stream, frozen
 
 # The plain numbers: a socket's `family` and `type` look up enums, at ten times the cost.
@@ -32,7 +33,7 @@ _IP_FAMILIES = (int(socket.AF_INET), int(socket.AF_INET6))
 
 def channel_of(transport: ChannelTransport) -> Channel:
     """For calls that only look. Parallel code keeps the lock, so what it saw stays true."""
-    channel: Channel = transport._channel
+    channel: Channel = read_slot(CHANNEL_SLOT, transport)
     if channel is None:
         raise RuntimeError("this transport was never connected to a socket")
     channel.home.join()
@@ -177,6 +178,9 @@ class ChannelTransport(_compat.FlowControlMixin):  # type: ignore[misc]
     @property
     def _protocol_paused(self) -> bool:
         return channel_of(self).protocol_paused
+
+
+CHANNEL_SLOT = vars(ChannelTransport)["_channel"]
 
 
 class SocketTransport(ChannelTransport):
