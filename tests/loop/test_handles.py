@@ -186,3 +186,43 @@ def test_a_new_future_is_asyncios(loop, debug):
     assert bool(future._source_traceback) == debug
     loop.call_soon(future.set_result, 1)
     assert loop.run_until_complete(future) == 1
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize("options", [{}, {"parallel": True}], ids=str)
+def test_a_loop_abandoned_with_calls_from_another_thread_is_collected(options):
+    loop = wsloop.new_event_loop(**options)
+
+    def post_and_stop(loop):
+        thread = threading.Thread(target=loop.call_soon_threadsafe, args=(print, loop))
+        thread.start()
+        thread.join()
+        loop.stop()
+
+    loop.call_soon(post_and_stop, loop)
+    loop.run_forever()
+    alive = weakref.ref(loop)
+    del loop
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_cycle_through_a_handle_from_another_thread_is_collected(loop):
+    class Owner:
+        def __call__(self):
+            pass
+
+        def schedule(self):
+            self.handle = loop.call_soon_threadsafe(self)
+
+    def body():
+        owner = Owner()
+        owners.append(weakref.ref(owner))
+        thread = threading.Thread(target=owner.schedule)
+        thread.start()
+        thread.join()
+
+    owners = []
+    drive(loop, body)
+    gc.collect()
+    assert owners[0]() is None

@@ -3,6 +3,7 @@ cimport cython
 from wsloop._home.access cimport FOREIGN, Access
 from wsloop._home.handles cimport Handle, TimerHandle
 from wsloop._home.inbox cimport Inbox
+from wsloop._native.calls cimport *
 from wsloop._native.objects cimport *
 from wsloop._native.system cimport *
 from wsloop._scheduler.fifo cimport Fifo

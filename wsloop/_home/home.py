@@ -15,6 +15,7 @@ if not cython.compiled:
     from wsloop._home.access import FOREIGN, Access
     from wsloop._home.handles import Handle, TimerHandle
     from wsloop._home.inbox import Inbox
+    from wsloop._native.calls import hide_from_collector, show_to_collector
     from wsloop._native.objects import list_get, list_pop, list_push, list_size
     from wsloop._native.system import monotonic_ns, peek
     from wsloop._scheduler.fifo import Fifo
@@ -122,6 +123,9 @@ class Home(Access):
         if self.lock.held():
             return self.admit(handle)
         if self.router is None or not self.router.divert(handle):
+            # A running loop is not garbage, so scanning a long inbox would be time wasted.
+            if not peek(self.lock.stopped):
+                hide_from_collector(handle)
             self.inbox.put(handle)
         return 0
 
@@ -139,6 +143,7 @@ class Home(Access):
         try:
             for index in range(list_size(handles)):
                 handle = list_get(handles, index)
+                show_to_collector(handle)
                 if type(handle) is TimerHandle:
                     self.schedule_timer(handle)
                 else:
@@ -224,7 +229,8 @@ class Home(Access):
         return 0
 
     def clear(self) -> None:
-        self.inbox.swap([])
+        for handle in self.inbox.swap([]):
+            show_to_collector(handle)
         self.wheel.clear()
         self.remaining = 0
         while self.ready.pop() is not None:

@@ -22,13 +22,13 @@ if not cython.compiled:
     from wsloop._compat import must_cancel, stepped_task, task_coroutine
     from wsloop._home.handles import Handle
     from wsloop._home.home import Home
-    from wsloop._native.objects import address
+    from wsloop._native.objects import address, is_unshared
     from wsloop._native.steps import headroom, reference_count
     from wsloop._native.system import monotonic_ns
 
 # Moving a step costs tens of microseconds, so a step has to take several times that.
 HEAVY_NS = 200_000
-MAX_STRIDE = 16
+MAX_STRIDE = 32
 MAX_RECORDS = 4096
 
 CoroutineType: Any = types.CoroutineType
@@ -136,6 +136,8 @@ class Lookout:
         self.home.remaining -= 1
         handle = self.home.ready.pop()
         self.home.run(handle)
+        if is_unshared(handle):
+            self.home.recycle(handle)
         wall_ns = monotonic_ns() - began
         record.is_new = False
         record.wall_ns = wall_ns

@@ -25,6 +25,7 @@ cdef class Core:
     cdef public bint _plain_tasks
 
     cdef Handle checked(self, Handle handle, str method, callback, tuple args, context)
+    cdef Handle send(self, Handle handle)
     cdef int admit(self, Handle handle) except -1
     cpdef bint _spend_budget(self) except -1
 
@@ -34,6 +35,7 @@ cdef bint is_simple(Home home, context) noexcept
 @cython.locals(timer=TimerHandle)
 cdef set_timer(Home home, double origin, arguments values, Py_ssize_t count, context)
 
+@cython.locals(unlocked=Handle)
 cdef call_soon(loop, arguments values, Py_ssize_t count, keywords names)
 @cython.locals(handle=Handle)
 cdef call_soon_threadsafe(loop, arguments values, Py_ssize_t count, keywords names)

@@ -25,6 +25,7 @@ if not cython.compiled:
     from wsloop._loop.turns import Turns
     from wsloop._native.calls import allocate, fill_call, is_keyword
     from wsloop._native.objects import (
+        address,
         argument,
         arguments,
         call,
@@ -87,7 +88,9 @@ class Core:
             self._home.inbox.wake()
 
     def _call_soon_slowly(self, callback: Any, *args: object, context: object = None) -> Handle:
-        handle = self.checked(Handle.__new__(Handle), "call_soon", callback, args, context)
+        return self.send(self.checked(Handle.__new__(Handle), "call_soon", callback, args, context))
+
+    def send(self, handle: Handle) -> Handle:
         router = self._home.router
         # Diverting needs no lock, so that spawn takes none.
         if router is None or self._home.lock.held() or not router.divert(handle):
@@ -145,11 +148,13 @@ class Core:
         loop = self._home.loop
         if self._steps is None:
             return loop._spawn_at_home(coro, name, context)
-        if type(coro) is not CoroutineType or id(coro.cr_code) not in self.spawned_code:
+        if type(coro) is not CoroutineType or address(coro.cr_code) not in self.spawned_code:
             loop._runtime.prepare_to_spawn(coro)
             if type(coro) is CoroutineType:
-                self.spawned_code[id(coro.cr_code)] = coro.cr_code
-        return self._steps.spawn(coro, name, context)
+                self.spawned_code[address(coro.cr_code)] = coro.cr_code
+        if name is None and context is None:
+            return self._steps.spawn(coro, self.loop_keyword)
+        return self._steps.spawn(coro, {"loop": loop, "name": name, "context": context})
 
     def _spend_budget(self) -> bool:
         """Charge the running step for one ready operation. Return False if it must yield."""
@@ -186,8 +191,13 @@ def is_simple(home: Home, context: object) -> bool:
 def call_soon(loop: Any, values: arguments, count: int, names: keywords) -> Any:
     home = cython.cast(Core, loop)._home
     context = context_in(values, count, names)
-    if count < 1 or not is_simple(home, context) or not home.lock.held():
+    if count < 1 or not is_simple(home, context):
         return forward(loop._call_soon_slowly, values, count, names)
+    if not home.lock.held():
+        unlocked: Handle = Handle.__new__(Handle)
+        unlocked.access = home
+        fill_call(unlocked.call, values, 0, count, context, VARIABLES_OFFSET)
+        return cython.cast(Core, loop).send(unlocked)
     handle = home.blank_handle()
     fill_call(handle.call, values, 0, count, context, VARIABLES_OFFSET)
     home.schedule(handle)

@@ -3,7 +3,7 @@ cimport cython
 from wsloop._compat cimport stepped_task
 from wsloop._home.handles cimport Handle
 from wsloop._home.home cimport Home
-from wsloop._loop.steps cimport Route, Steps, StepThread
+from wsloop._loop.steps cimport AT_HOME, IN_TURN, Route, Steps, StepThread
 from wsloop._loop.turns cimport Turns
 from wsloop._native.objects cimport *
 from wsloop._native.system cimport *
@@ -12,7 +12,6 @@ from wsloop._scheduler.parker cimport Parker
 from wsloop._scheduler.shared cimport Shared
 from wsloop._scheduler.worker cimport Worker
 
-cdef int AT_HOME, IN_TURN
 cdef int64_t OVERTAKE_AFTER_NS, SPIN_NS
 cdef object CALLING_THREAD
 

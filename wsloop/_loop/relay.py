@@ -11,15 +11,13 @@ from __future__ import annotations
 
 import cython
 
-from wsloop._loop.steps import AT_HOME, IN_TURN
-
 if not cython.compiled:
     from typing import Any
 
     from wsloop._compat import stepped_task
     from wsloop._home.handles import Handle
     from wsloop._home.home import Home
-    from wsloop._loop.steps import Steps, StepThread
+    from wsloop._loop.steps import AT_HOME, IN_TURN, Steps, StepThread
     from wsloop._loop.turns import Turns
     from wsloop._native.objects import check_signals, is_unshared
     from wsloop._native.system import atomic, exchange, load, monotonic_ns, peek, publish, store
@@ -204,7 +202,7 @@ class Relay:
             lock.acquire(monotonic_ns(), 0)
         self.recalled = False
         self.pick_up(CALLING_THREAD)
-        return 0
+        return self.home.drain_inbox()  # Or an abandoned loop could not be collected.
 
     def drive_on_worker(self, thread: RelayThread) -> int:
         home = self.home

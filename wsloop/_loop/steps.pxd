@@ -5,11 +5,15 @@ from wsloop._guard.thread cimport GuardedThread, stepping_thread
 from wsloop._home.handles cimport Handle
 from wsloop._home.home cimport Home, Router
 from wsloop._loop.turns cimport Turns
+from wsloop._native.calls cimport *
 from wsloop._native.objects cimport *
 from wsloop._native.system cimport *
 from wsloop._scheduler.job cimport Job
 from wsloop._scheduler.shared cimport Shared
 from wsloop._scheduler.thread cimport enqueue, wake
+
+cpdef enum:
+    IN_TURN, AT_HOME, ON_WORKERS
 
 cdef object Task, GREENLET
 cdef dict modules
@@ -46,7 +50,7 @@ cdef class Steps(Router):
     cpdef int move(self, task, int place) except -1
     cpdef forget(self, task)
     @cython.locals(route=Route)
-    cpdef spawn(self, coroutine, name, context)
+    cdef spawn(self, coroutine, dict options)
     @cython.locals(route=Route)
     cdef bint divert(self, Handle handle) except -1
     cdef bint postpone(self, Handle handle) except -1

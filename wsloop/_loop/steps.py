@@ -24,16 +24,17 @@ if not cython.compiled:
     from wsloop._home.handles import Handle
     from wsloop._home.home import Home, Router
     from wsloop._loop.turns import Turns
+    from wsloop._native.calls import allocate, initialise
     from wsloop._native.objects import list_size
     from wsloop._native.system import atomic, fetch_add, load, peek
     from wsloop._scheduler.job import Job
     from wsloop._scheduler.shared import Shared
     from wsloop._scheduler.thread import enqueue, wake
 
-# Where a task's steps run.
-IN_TURN = 0  # From the home queue, like a task with no route.
-AT_HOME = 1  # On the calling thread, and never without the lock.
-ON_WORKERS = 2
+    # Where a task's steps run.
+    IN_TURN = 0  # From the home queue, like a task with no route.
+    AT_HOME = 1  # On the calling thread, and never without the lock.
+    ON_WORKERS = 2
 
 modules = sys.modules
 
@@ -132,13 +133,13 @@ class Steps(Router):
     def forget(self, task: object) -> None:
         self.routes.pop(task, None)
 
-    def spawn(self, coroutine: object, name: object, context: object) -> Any:
+    def spawn(self, coroutine: object, options: dict[str, object]) -> Any:
         """Any thread, with or without the loop lock."""
-        task = Task.__new__(Task)
+        task = allocate(Task)
         route = self.routes[task] = self.new_route(ON_WORKERS)
         route.transition_to_running()  # Holds the first step back until the task is whole.
         try:
-            task.__init__(coroutine, loop=self.home.loop, name=name, context=context)
+            initialise(task, (coroutine,), options)
         except BaseException:
             del self.routes[task]
             raise

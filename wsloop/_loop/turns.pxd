@@ -26,8 +26,9 @@ cdef class Turns:
     cdef public object fatal, skip_ahead
     cdef long event_interval, turns_unpolled
 
-    @cython.locals(handle=Handle, lookout=Lookout)
     cpdef run(self)
+    @cython.locals(handle=Handle, lookout=Lookout)
+    cdef take_turns(self)
     cdef void give_way(self) noexcept
     cdef raise_fatal(self)
     @cython.locals(now=double)

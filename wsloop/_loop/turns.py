@@ -51,6 +51,12 @@ class Turns:
 
     def run(self) -> None:
         """Run turns on the calling thread until the loop is stopped."""
+        try:
+            self.take_turns()
+        finally:
+            self.home.drain_inbox()  # Or an abandoned loop could not be collected.
+
+    def take_turns(self) -> None:
         home = self.home
         lookout = self.lookout
         lock, ready = home.lock, home.ready
@@ -69,7 +75,8 @@ class Turns:
                         if not is_unshared(scratch):
                             scratch = new_context()
                         if outcome is None:
-                            home.keep(handle)
+                            if type(handle) is Handle:
+                                home.keep(handle)
                         else:
                             home.handle_failure(handle, outcome)
                             outcome = None

@@ -139,5 +139,10 @@ static inline int ws_is_keyword(PyObject *names, Py_ssize_t index, const char *l
 }
 
 #define ws_allocate(type) PyType_GenericAlloc((PyTypeObject *)(type), 0)
+#define ws_initialise(object, args, options) Py_TYPE(object)->tp_init(object, args, options)
+
+#define ws_hide_from_collector(object) PyObject_GC_UnTrack(object)
+#define ws_show_to_collector(object) \
+    (PyObject_GC_IsTracked(object) ? (void)0 : PyObject_GC_Track(object))
 
 #endif

@@ -9,3 +9,6 @@ cdef extern from "calls.h":
     bint is_keyword "ws_is_keyword"(keywords names, Py_ssize_t index, const char *literal)
     object new_context "PyContext_New"()
     object allocate "ws_allocate"(object kind)
+    int initialise "ws_initialise"(object instance, tuple args, dict options) except -1
+    void hide_from_collector "ws_hide_from_collector"(object instance)
+    void show_to_collector "ws_show_to_collector"(object instance)
