@@ -93,10 +93,10 @@ class Home(Access):
         return self.keep(handle)
 
     def keep(self, blank: Handle) -> int:
-        spares = self.spare_handles
-        is_like_new = not blank._cancelled and blank._source_traceback is None
-        if type(blank) is Handle and is_like_new and list_size(spares) < MAX_SPARE_HANDLES:
-            list_push(spares, blank)
+        if type(blank) is Handle and not blank._cancelled and blank._source_traceback is None:
+            spares = self.spare_handles
+            if list_size(spares) < MAX_SPARE_HANDLES:
+                list_push(spares, blank)
         return 0
 
     def schedule(self, handle: Handle) -> int:

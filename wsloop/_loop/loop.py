@@ -28,12 +28,10 @@ from wsloop._loop.turns import Turns
 T = TypeVar("T")
 
 _stock: Any = asyncio.SelectorEventLoop  # Its private names have no type stubs.
-_open_loops: weakref.WeakSet[WSLoop] = weakref.WeakSet()
+_open_loops: weakref.WeakSet[BaseLoop] = weakref.WeakSet()
 
 
-class WSLoop(Core, Endpoints, asyncio.SelectorEventLoop):
-    """An asyncio event loop with work-stealing workers. `new_event_loop` lists the options."""
-
+class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
@@ -46,7 +44,7 @@ class WSLoop(Core, Endpoints, asyncio.SelectorEventLoop):
             context: Context | None = None,
         ) -> asyncio.Task[T]: ...
 
-    _on_creation: ClassVar[Callable[[WSLoop], None] | None] = None  # For --stats.
+    _on_creation: ClassVar[Callable[[Any], None] | None] = None  # For --stats.
 
     # CPython stops specialising method calls on an object whose dict has 30 entries, and
     # asyncio's own attributes take 24.
@@ -310,6 +308,11 @@ class WSLoop(Core, Endpoints, asyncio.SelectorEventLoop):
         _stock._process_self_data(self, data)
         if self._runtime is not None and self._runtime.relay is not None:
             self._runtime.relay.home_parker.wake()
+
+
+# Empty, because CPython reserves a dict entry for each attribute that a class's own methods set.
+class WSLoop(BaseLoop):
+    """An asyncio event loop with work-stealing workers. `new_event_loop` lists the options."""
 
 
 def _called_by_library(runtime: Runtime) -> bool:

@@ -75,8 +75,7 @@ class Turns:
                         if not is_unshared(scratch):
                             scratch = new_context()
                         if outcome is None:
-                            if type(handle) is Handle:
-                                home.keep(handle)
+                            home.keep(handle)
                         else:
                             home.handle_failure(handle, outcome)
                             outcome = None
