@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import socket
 import sys
 import threading
@@ -15,7 +16,7 @@ import uvicorn
 from aiohttp import web
 
 TASKS = 8
-ROUNDS = 125
+ROUNDS = int(os.environ.get("GUARD_ROUNDS", "125"))  # For each task.
 
 pytestmark = pytest.mark.slow
 

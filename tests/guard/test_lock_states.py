@@ -122,6 +122,26 @@ def test_kept_from_a_call_into_asyncio_to_the_next_await(mode, call):
     assert mode.run_task(task()) == [True, True, False]
 
 
+@pytest.mark.parametrize("kind", [asyncio.Lock, asyncio.Semaphore, asyncio.BoundedSemaphore])
+def test_release_is_locked_from_its_first_line(mode, kind):
+    """logging's `release` must not wait for the loop lock. asyncio's shares only its name."""
+    seen = []
+
+    class Watched(kind):
+        def __setattr__(self, name, value):
+            seen.append(locked())
+            super().__setattr__(name, value)
+
+    async def task():
+        primitive = Watched()
+        await primitive.acquire()
+        seen.clear()
+        primitive.release()
+
+    mode.run_task(task())
+    assert seen == [True]
+
+
 def test_call_site_that_began_harmless_still_guards_a_future(mode):
     class Harmless:
         def cancel(self):

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import os
 import signal
 import sqlite3
 import threading
@@ -12,6 +13,7 @@ import pytest
 import wsloop
 
 WAIT = 20
+ROUNDS = int(os.environ.get("GUARD_ROUNDS", "250"))  # For each task.
 
 
 def where():
@@ -118,7 +120,7 @@ def test_serial_makes_a_counter_and_sqlite_safe(mode):
         counter = before + 1
 
     async def work(_):
-        for _ in range(250):
+        for _ in range(ROUNDS):
             await record()
             assert where() == UNLOCKED
 
@@ -126,8 +128,8 @@ def test_serial_makes_a_counter_and_sqlite_safe(mode):
         await mode.together(work)
 
     mode.run(main())
-    assert counter == 2000
-    assert database.execute("select count(distinct number) from seen").fetchone() == (2000,)
+    assert counter == 8 * ROUNDS
+    assert database.execute("select count(distinct number) from seen").fetchone() == (counter,)
     database.close()
 
 

@@ -1,6 +1,7 @@
 """Parallel tasks share asyncio's own objects, thousands of rounds each."""
 
 import asyncio
+import os
 import socket
 import struct
 import sys
@@ -9,7 +10,7 @@ import asynclib
 import pytest
 
 TASKS = 8
-ROUNDS = 250
+ROUNDS = int(os.environ.get("GUARD_ROUNDS", "250"))  # For each task.
 
 
 def spin(amount=200):
@@ -52,6 +53,27 @@ def test_semaphore_limits(mode):
         return max(await mode.together(enter)), semaphore._value
 
     assert mode.run(main()) == (3, 3)
+
+
+@pytest.mark.parametrize("kind", [asyncio.Lock, asyncio.BoundedSemaphore])
+def test_acquire_and_release_called_by_hand(mode, kind):
+    async def main():
+        lock, total = kind(), 0
+
+        async def add(_):
+            nonlocal total
+            for number in range(ROUNDS):
+                await lock.acquire()
+                seen = total
+                spin()
+                total = seen + 1
+                lock.release()
+                spin(number % 50 * 100)
+
+        await mode.together(add)
+        return total, lock.locked()
+
+    assert mode.run(main()) == (TASKS * ROUNDS, False)
 
 
 def test_events_pass_a_token_round_a_ring(mode):
@@ -213,7 +235,7 @@ def test_failing_child_of_a_running_parent_leaves_no_cancellation(mode):
                 async with asyncio.TaskGroup() as group:
                     group.create_task(fail())
                     await asyncio.sleep(0)
-                    spin(number * 20)
+                    spin(number % 250 * 20)
             except* LookupError:
                 caught += 1
             await asyncio.sleep(0)
@@ -255,8 +277,8 @@ def test_timeouts_that_race_with_their_bodies_leave_no_cancellation(mode):
         for number in range(ROUNDS):
             try:
                 async with asyncio.timeout(number % 5 * 1e-4):
-                    await body(number * 40)
-                await asyncio.wait_for(body(number * 10), number % 3 * 1e-4)
+                    await body(number % 250 * 40)
+                await asyncio.wait_for(body(number % 250 * 10), number % 3 * 1e-4)
             except TimeoutError:
                 pass
             await asyncio.sleep(0)

@@ -40,15 +40,20 @@ PARTLY_MARKED: int = Kind.PARTLY_MARKED
 STAND_IN = 7  # For callees only: objects of this class run code that belongs elsewhere.
 MOST_KEPT = 20_000  # A program may make classes without end.
 
-# In asyncio, logging and importlib: these touch no loop state and run no foreign code under a
-# lock. Those that release a lock must not wait for the loop lock first.
+# In asyncio: these touch no loop state.
 NEEDS_NO_LOCK = frozenset(
     """
     get_running_loop _get_running_loop get_event_loop run_coroutine_threadsafe extract_stack
     iscoroutine iscoroutinefunction _iscoroutinefunction isfuture _is_debug_mode
     time get_debug is_running is_closed _check_closed _check_callback _check_default_executor
     get_name get_loop get_coro get_context
-    debug info warning error exception critical log isEnabledFor getEffectiveLevel disable
+    """.split()  # noqa: SIM905
+)
+# In logging and importlib: these run no foreign code under a lock. Those that release a lock must
+# not wait for the loop lock first.
+HOLDS_NO_LOCK = frozenset(
+    """
+    get_name debug info warning error exception critical log isEnabledFor getEffectiveLevel disable
     release _releaseLock _handle_fromlist parent
     """.split()  # noqa: SIM905
 )
@@ -200,4 +205,4 @@ def role_on_entry(code: CodeType, role: int) -> int:
         return role
     if code.co_filename.endswith("functools.py"):
         return LIBRARY if code.co_qualname == "cached_property.__get__" else NEUTRAL
-    return NEUTRAL if code.co_name in NEEDS_NO_LOCK else LIBRARY
+    return NEUTRAL if code.co_name in HOLDS_NO_LOCK else LIBRARY
