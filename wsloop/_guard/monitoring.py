@@ -102,10 +102,9 @@ def entered(resumed_at: int, thrown: object) -> Any:
                 thread.keeps_lock = thread.locked  # A finalizer, maybe in the middle of anything.
         elif resumed_at < 0 or instruction(frame, resumed_at, 2) >> 8 & 3 == RESUMED_AFTER_YIELD:
             thread.await_completed(frame)
-    elif not thread.locked:
-        if thread.affine_code_entered(role, frame):
-            listen_in(frame, EXITS)
-    elif thread.cancelled_elsewhere and "uncancel" in frame_code(frame).co_names:
+    elif (not thread.locked and thread.affine_code_entered(role, frame)) or (
+        thread.cancelled_elsewhere and "uncancel" in frame_code(frame).co_names
+    ):
         listen_in(frame, EXITS)
     return None
 
@@ -125,6 +124,8 @@ def on_throw(_: Any, values: arguments, count: int, names: keywords) -> Any:
 def on_leave(_: Any, values: arguments, count: int, names: keywords) -> Any:
     thread = stepping_thread()
     if thread is not None:
+        if thread.cancelled_elsewhere and thread.locked:
+            thread.finished_future.frame_ending(argument(values, 2))
         thread.frame_left(current_frame())
 
 

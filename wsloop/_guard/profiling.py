@@ -81,6 +81,9 @@ def on_profile(_: maybe_object, frame_object: Any, event: int, detail: maybe_obj
         elif role == PARALLEL and instruction(frame, frame_offset(frame), -2) == RESUME:
             thread.await_completed(frame)  # RESUME with no argument is a start.
     elif event == PyTrace_RETURN:
+        if thread.cancelled_elsewhere and thread.locked:
+            raises = cython.cast(cython.size_t, detail) == 0
+            thread.finished_future.frame_ending(BaseException if raises else or_none(detail))
         thread.frame_left(frame)
         if code_flags(frame) & ASYNC_FLAGS:
             thread.keeps_lock = False  # Its caller's await has completed, or is suspending.

@@ -11,7 +11,8 @@ from __future__ import annotations
 
 import cython
 
-from wsloop._compat import Future, current_task
+from wsloop._compat import current_task
+from wsloop._guard.waiter import StandInWaiter
 
 if not cython.compiled:
     from typing import Any
@@ -103,8 +104,7 @@ class GuardedThread(WorkerThread):
         self.loop = loop
         self.rules = rules
         self.forecast = forecast
-        self.finished_future = Future(loop=loop)
-        self.finished_future.set_result(None)
+        self.finished_future = StandInWaiter(loop)
 
     def acquire(self) -> None:
         """Take the lock between steps."""
@@ -118,7 +118,10 @@ class GuardedThread(WorkerThread):
     def begin_step(self, task: Any) -> None:
         self.task = task
         self.base = current_frame()
-        self.keeps_lock = self.cancelled_elsewhere = False
+        self.keeps_lock = False
+        if self.cancelled_elsewhere:
+            self.cancelled_elsewhere = False
+            self.finished_future.senders.clear()
         self.entry = 0
 
     def end_step(self) -> None:
@@ -140,8 +143,11 @@ class GuardedThread(WorkerThread):
         self.forecast.record(self.site, duration)
         relock_task(self.task)
         mark_running(self.task, self.loop)
-        if self.cancels_before >= 0 and must_cancel(self.task):
-            self.cancelled_elsewhere = True
+        if must_cancel(self.task):
+            if self.cancels_before >= 0:
+                self.cancelled_elsewhere = True
+            else:
+                self.finished_future.senders.clear()
         if self.ledger is not None:
             self.ledger.charge_caller()
         return 0
@@ -170,7 +176,9 @@ class GuardedThread(WorkerThread):
 
     def review_cancellation(self) -> int:
         """A timeout or a task group that cancelled a running task may have taken it back."""
-        if self.task.cancelling() <= self.cancels_before:
+        left, senders = self.task.cancelling(), self.finished_future.senders
+        if left == 0 or (left <= self.cancels_before and not senders):
+            senders.clear()
             rescind_cancellation(self.task)
             self.cancelled_elsewhere = False
         return 0
