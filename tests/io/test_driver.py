@@ -89,6 +89,17 @@ async def test_a_descriptor_closed_behind_the_loop_neither_fires_nor_spins(loop)
     assert loop.remove_reader(near)
 
 
+@pytest.mark.parametrize("add", ["add_reader", "add_writer"])
+async def test_a_number_closed_behind_the_loop_can_be_watched_again(loop, ours, add):
+    (old, _), (new, far) = tcp_pair(), tcp_pair()
+    loop.add_reader(old.fileno(), int)
+    os.dup2(new.fileno(), old.fileno())
+    far.send(b"x")
+    woken = asyncio.Event()
+    getattr(loop, add)(old.fileno(), woken.set)
+    await woken.wait()
+
+
 async def test_a_number_may_be_reused_within_a_turn(loop):
     pairs = [tcp_pair() for _ in range(2)]
     quiet, _ = tcp_pair()

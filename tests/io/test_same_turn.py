@@ -118,3 +118,23 @@ async def test_a_fork_in_a_callback_costs_the_parent_nothing(loop):
     for _, protocol, _ in ends:
         assert await protocol.got(6) == b"onetwo"
     await finish(ends[0][1], ends[1][1])
+
+
+def test_a_turn_cut_short_by_ctrl_c_loses_no_bytes(loop):
+    """The next run polls again, so each reader that was left waiting is queued twice."""
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    ends = [loop.run_until_complete(connect()) for _ in range(3)]
+    loop.run_until_complete(turns())
+    for number, (_, _, far) in enumerate(ends):
+        far.send(b"%d" % number)
+    loop.call_soon(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        loop.run_forever()
+    loop.stop()
+    loop.run_forever()  # One turn.
+    protocols = [protocol for _, protocol, _ in ends]
+    loop.run_until_complete(finish(*protocols))
+    assert [protocol.data for protocol in protocols] == [b"0", b"1", b"2"]

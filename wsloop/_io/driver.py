@@ -68,13 +68,16 @@ class Driver:
             raise RuntimeError("Event loop is closed")
         fd = self.descriptor(file)
         watch = self.find(fd)
-        if watch is None:
-            watch = Watch.__new__(Watch)
-            watch.fd = fd
-            watch.file = file
-            watch.token = (self.registered + 1) << 32 | fd
-        self.replace(watch, event, handle)
-        return 0
+        if watch is not None:
+            try:
+                return self.replace(watch, event, handle)
+            except FileNotFoundError:
+                pass  # It was closed behind the loop's back, and its number names another file.
+        watch = Watch.__new__(Watch)
+        watch.fd = fd
+        watch.file = file
+        watch.token = (self.registered + 1) << 32 | fd
+        return self.replace(watch, event, handle)
 
     def remove(self, file: object, event: int) -> bool:
         watch = None if self.home.closed else self.find(self.descriptor(file))
@@ -86,7 +89,7 @@ class Driver:
     def replace(self, watch: Watch, event: int, handle: Handle | None) -> int:
         before = watch.mask
         after = before & ~event if handle is None else before | event
-        if after != before:
+        if after != before or handle is not None:
             result = self.poller.update(watch.fd, before, after, watch.token)
             if before and (result < 0 or not after):
                 list_swap(self.watches, watch.fd, None)

@@ -11,6 +11,7 @@ cdef class Ring:
     cdef object storage
     cdef int results[64]
     cdef int used
+    cdef Py_ssize_t searches
     cdef bint usable
     cdef readonly Py_ssize_t batches
     cdef object __weakref__

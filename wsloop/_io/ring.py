@@ -40,6 +40,7 @@ class Ring:
         results: list[int]
         used: int
         usable: bool
+        searches: int  # For sockets to add.
         batches: int
 
     def __init__(self) -> None:

@@ -20,7 +20,7 @@ cdef class Stream(Channel):
     cdef object empty_waiter, ahead
     cdef Ring ring
     cdef list chunks
-    cdef Py_ssize_t first, skip
+    cdef Py_ssize_t first, skip, found_by
     cdef int expected
     cdef bint lends_buffer, layered, wrote_eof
 

@@ -62,6 +62,7 @@ class Stream(Channel):
         empty_waiter: Any
         ring: Ring | None
         ahead: Any  # None, or the outcome of a read made for this stream by another.
+        found_by: int  # The last of the ring's searches to include this stream.
 
     def start(self, waiter: object) -> None:
         if isinstance(self.driver.poller, Uring):
@@ -153,12 +154,17 @@ class Stream(Channel):
         pauses the stream, the bytes wait in `ahead` until it resumes.
         """
         streams = [self]
+        # After an interrupted turn, a callback may be queued twice. One read is all it can keep.
+        ring.searches += 1
+        self.found_by = ring.searches
         for index in range(min(self.home.remaining, self.home.ready.size, SLOTS - 1)):
             handle: Handle = self.home.ready.item(index)
             if handle.callback is not READ_READY or type(handle.first) is not Stream:
                 break
             stream: Stream = handle.first
-            if not (stream.lends_buffer or stream.expected) and stream.ahead is None:
+            is_free = stream.ahead is None and stream.found_by != ring.searches
+            if is_free and not (stream.lends_buffer or stream.expected):
+                stream.found_by = ring.searches
                 streams.append(stream)
         if len(streams) > 1 and ring.usable:
             for stream in streams:
@@ -212,11 +218,13 @@ class Stream(Channel):
                 self.fail(error, "Fatal write error on socket transport")
                 return
             sent = max(sent, 0)
+        if type(data) is not bytes:
+            data, sent = frozen(data, sent), 0
+            if not data:
+                return  # Another thread has just shortened it.
+        if not self.unsent:
             self.watch(WRITABLE, Stream.write_ready)
-        if type(data) is bytes:
-            self.enqueue(data, sent)
-        else:
-            self.enqueue(frozen(data, sent), 0)
+        self.enqueue(data, sent)
         self.pause_protocol_if_full()
 
     def writelines(self, chunks: list[Any]) -> None:
