@@ -45,6 +45,9 @@ class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
         ) -> asyncio.Task[T]: ...
 
     _on_creation: ClassVar[Callable[[Any], None] | None] = None  # For --stats.
+    # Keeps nest_asyncio from putting its own turns in place of ours, which would run nothing.
+    # Libraries apply it just in case, and only a run that really nests need fail.
+    _nest_patched = True
 
     # CPython stops specialising method calls on an object whose dict has 30 entries, and
     # asyncio's own attributes take 24.
@@ -109,7 +112,7 @@ class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
 
     def _follow_time_method(self) -> None:
         """Timers obey a `time` that a subclass or a test has replaced, as asyncio's do."""
-        self._time_is_replaced = self.time != vars(WSLoop)["time"].__get__(self)
+        self._time_is_replaced = self.time != _own_time.__get__(self)
         self._home.clock = self.time if self._time_is_replaced else None
 
     # Running and closing
@@ -328,4 +331,5 @@ def _after_fork_in_child() -> None:
 
 
 add_fast_methods(WSLoop)
+_own_time: Any = vars(WSLoop)["time"]
 os.register_at_fork(after_in_child=_after_fork_in_child)
