@@ -4,8 +4,31 @@ from __future__ import annotations
 
 import asyncio
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from typing import Any
+
+from wsloop._scheduler.stats import BUCKET_BOUNDS, Counter
+
+TaskHook = Callable[[asyncio.Task[Any]], object]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Histogram:
+    """Bucket `i` counts the durations over `bounds[i - 1]` and up to `bounds[i]`."""
+
+    bounds: tuple[float, ...]
+    counts: tuple[int, ...]
+
+    @property
+    def num_buckets(self) -> int:
+        return len(self.counts)
+
+    def bucket_range(self, index: int) -> tuple[float, float]:
+        return (0.0, *self.bounds[:-1])[index], self.bounds[index]
+
+    def bucket_count(self, index: int) -> int:
+        return self.counts[index]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +46,8 @@ class WorkerMetrics:
     mean_poll_time: float
     local_queue_depth: int
     thread_id: int | None
+    poll_time_histogram: Histogram | None
+    schedule_latency_histogram: Histogram | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,14 +69,64 @@ class Metrics:
     """The share of the time that the loop has run in which some thread held the loop lock."""
     workers: tuple[WorkerMetrics, ...]
 
+    def as_dict(self) -> dict[str, Any]:
+        """The same names, in dicts and lists."""
+        return asdict(self, dict_factory=_with_lists)
+
+
+def _with_lists(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: list(value) if type(value) is tuple else value for name, value in fields}
+
+
+class Instruments:
+    """What a loop measures on request. Any thread may use it; its fields never change."""
+
+    def __init__(self, options: Any, runtime: Any) -> None:
+        self.forced_yields = Counter()
+        self._on_spawn: TaskHook | None = options.on_task_spawn
+        self._on_terminate: TaskHook | None = options.on_task_terminate
+        self.watches_tasks = self._on_spawn is not None or self._on_terminate is not None
+        if runtime is not None and self.watches_tasks:
+            runtime.steps.on_spawn = self.task_spawned
+        if runtime is not None and options.histograms:
+            runtime.shared.stamps_jobs = True
+            for worker in runtime.workers:
+                worker.stats.keep_histograms()
+
+    def task_spawned(self, task: asyncio.Task[Any]) -> None:
+        """On the thread that made the task, before any other can run it."""
+        if self._on_spawn is not None:
+            try:
+                self._on_spawn(task)
+            except Exception as error:
+                task.get_loop().call_exception_handler(
+                    {"message": "Exception in on_task_spawn", "exception": error, "task": task}
+                )
+        if self._on_terminate is not None:
+            task.add_done_callback(self._on_terminate)
+
+
+def _histogram(live: Any) -> Histogram | None:
+    if live is None:
+        return None
+    return Histogram(bounds=(*BUCKET_BOUNDS, float("inf")), counts=live.counts())
+
+
+def _measure_worker(worker: Any) -> WorkerMetrics:
+    return WorkerMetrics(
+        **worker.snapshot(),
+        poll_time_histogram=_histogram(worker.stats.poll_times),
+        schedule_latency_histogram=_histogram(worker.stats.schedule_latencies),
+    )
+
 
 def measure(loop: Any) -> Metrics:
     runtime, began = loop._runtime, loop._run_began
     held, waited = loop._home.lock.totals()
     seconds_run = loop._seconds_run + (0 if began is None else time.monotonic() - began)
-    snapshots: list[Any] = [worker.snapshot() for worker in runtime.workers] if runtime else []
+    workers = tuple(map(_measure_worker, runtime.workers)) if runtime else ()
     return Metrics(
-        num_workers=len(snapshots),
+        num_workers=len(workers),
         num_alive_tasks=len(asyncio.all_tasks(loop)),
         global_queue_depth=runtime.shared.injector.size() if runtime else 0,
         **loop._pool.gauges(),
@@ -63,5 +138,5 @@ def measure(loop: Any) -> Metrics:
         loop_lock_held_duration=held,
         loop_lock_wait_duration=waited,
         loop_lock_share=min(held / seconds_run, 1.0) if seconds_run else 0.0,
-        workers=tuple(WorkerMetrics(**snapshot) for snapshot in snapshots),
+        workers=workers,
     )
