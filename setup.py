@@ -12,6 +12,19 @@ if os.name != "posix":
 
 NATIVE = Path("wsloop/_native")
 JOBS = os.cpu_count() or 1
+DIRECTIVES = {
+    "annotation_typing": False,
+    "auto_pickle": False,
+    # Plain builtins compile a quarter quicker; embedding keeps their signatures.
+    "binding": False,
+    "boundscheck": False,
+    "cdivision": True,
+    "embedsignature": True,
+    "embedsignature.format": "clinic",
+    "freethreading_compatible": True,
+    "infer_types": True,
+    "language_level": 3,
+}
 
 
 def extension(module: Path) -> Extension:
@@ -32,15 +45,7 @@ if __name__ == "__main__":
         ext_modules=cythonize(
             [extension(module) for module in modules if module.exists()],
             build_dir="build/cython",
-            compiler_directives={
-                "annotation_typing": False,
-                "auto_pickle": False,
-                "boundscheck": False,
-                "cdivision": True,
-                "freethreading_compatible": True,
-                "infer_types": True,
-                "language_level": 3,
-            },
+            compiler_directives=DIRECTIVES,
         ),
         options={"build_ext": {"parallel": JOBS}},
     )
