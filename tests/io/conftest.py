@@ -2,10 +2,8 @@
 
 import asyncio
 import inspect
-import ssl
 
 import pytest
-import trustme
 
 import wsloop
 from tests.io.support import SOCKETS
@@ -67,23 +65,3 @@ def pytest_pyfunc_call(pyfuncitem):
     with asyncio.Runner(loop_factory=lambda: fixtures["loop"]) as runner:
         runner.run(limited())
     return True
-
-
-@pytest.fixture(scope="session")
-def authority():
-    authority = trustme.CA()
-    return authority, authority.issue_cert("localhost")
-
-
-@pytest.fixture
-def server_tls(authority):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority[1].configure_cert(context)
-    return context
-
-
-@pytest.fixture
-def client_tls(authority):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    authority[0].configure_trust(context)
-    return context

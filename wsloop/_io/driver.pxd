@@ -35,3 +35,5 @@ cdef class Driver:
     cdef int queue(self, Watch watch, int event, Handle handle) except -1
     @cython.locals(watch=Watch)
     cpdef dict get_map(self)
+    @cython.locals(watch=Watch)
+    cpdef after_fork(self)

@@ -144,6 +144,13 @@ class Driver:
     def get_map(self) -> dict[int, selectors.SelectorKey]:
         return {watch.fd: self.get_key(watch.fd) for watch in self.watches if watch is not None}
 
+    def after_fork(self) -> None:
+        """A child that kept the parent's poller would unwatch the parent's sockets as it left."""
+        self.poller.after_fork()
+        for watch in self.watches:
+            if watch is not None:
+                self.poller.update(watch.fd, 0, watch.mask, watch.token)
+
     def close(self) -> None:
         self.poller.close()
         self.watches = []

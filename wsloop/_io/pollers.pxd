@@ -13,7 +13,7 @@ cdef class Poller:
 
 cdef class Epoll(Poller):
     cdef object epoll
-    cdef int fd
+    cdef int fd, bell_fd
     cdef epoll_events events
 
     cdef int update(self, int fd, int before, int after, uint64_t token) except 1

@@ -56,22 +56,30 @@ class Poller:
     def token(self, index: int) -> int:
         raise NotImplementedError
 
+    def after_fork(self) -> None:
+        """In the child, let go of what is shared with the parent. Watches may be forgotten."""
+
     def close(self) -> None:
         pass
 
 
 class Epoll(Poller):
     if not cython.compiled:
+        bell_fd: int
         epoll: Any
         fd: int
         events: epoll_events
 
     def __init__(self, bell_fd: int) -> None:
         self.sees_changes_while_waiting = True
+        self.bell_fd = bell_fd
+        self.open()
+
+    def open(self) -> None:
         self.epoll = select.epoll()
         self.fd = self.epoll.fileno()
         # Edge-triggered, so that it need never be read. Its token names no watch.
-        self.epoll.register(bell_fd, select.EPOLLIN | select.EPOLLET)
+        self.epoll.register(self.bell_fd, select.EPOLLIN | select.EPOLLET)
 
     def update(self, fd: int, before: int, after: int, token: int) -> int:
         return epoll_update(self.fd, fd, before, after, token)
@@ -84,6 +92,10 @@ class Epoll(Poller):
 
     def token(self, index: int) -> int:
         return epoll_token(self.events, index)
+
+    def after_fork(self) -> None:
+        Epoll.close(self)
+        self.open()
 
     def close(self) -> None:
         self.fd = -1

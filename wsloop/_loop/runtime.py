@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import sys
+import threading
+import traceback
 import warnings
 from collections.abc import Iterator
 from types import CodeType, FrameType
@@ -31,6 +34,11 @@ from wsloop._scheduler.worker import Worker
 # Ctrl-C interrupts a step on a worker only if it is in no hurry to end by itself.
 INTERRUPT_AFTER_SECONDS = 0.25
 
+STRANDED = (
+    "this loop cannot run in a forked child, as its tasks belong to the parent's worker threads; "
+    "run a new loop in the child, and leave it with os._exit"
+)
+
 
 class Runtime:
     """Any thread may call these methods. The flags only ever turn on."""
@@ -53,6 +61,8 @@ class Runtime:
         self.steps = Steps(home, turns, self.shared)
         self.serial_tasks: set[object] = set()  # Each task adds and removes only itself.
         self.started = False
+        self._stranded = False  # In a forked child: tasks were left with the parent's workers.
+        self._own = threading.local()  # On a worker, `thread` is its GuardedThread.
         self._stealing = False
         names = options.parallel if isinstance(options.parallel, tuple) else ()
         self._rules = Rules(Survey(options.whole_app, names, options.neutral))
@@ -108,8 +118,27 @@ class Runtime:
         for thread in self.crew.threads():
             cast(GuardedThread, thread).interrupt(INTERRUPT_AFTER_SECONDS)
 
+    def after_fork(self) -> bool:
+        """In the child. Return True if the loop should go on without this runtime."""
+        loop = self._home.loop
+        may_hold_tasks = self.started and (self._stealing or self.relay is not None)
+        if not (may_hold_tasks and (loop.is_running() or asyncio.all_tasks(loop))):
+            return self.started
+        self._stranded = True
+        loop._turns.fatal = RuntimeError(STRANDED)
+        if hasattr(self._own, "thread"):
+            self._own.forker = self._own.thread.task
+            self.crew.after_fork()
+        return False
+
+    def check_usable(self) -> None:
+        if self._stranded:
+            raise RuntimeError(STRANDED)
+
     def close(self) -> None:
         """Stop the workers, let the steps under way finish, then drop what never ran."""
+        if self._stranded:
+            return
         lock = self._home.lock
         if self.planner is not None:
             self.planner.close()
@@ -147,12 +176,15 @@ class Runtime:
         loop = self._home.loop
         _compat.set_running_loop(loop)
         sys.set_asyncgen_hooks(loop._asyncgen_firstiter_hook, loop._asyncgen_finalizer_hook)
+        self._own.thread = thread
         thread.attach()
         try:
             yield
         finally:
             thread.detach()
             _compat.set_running_loop(None)
+            if self._stranded:
+                _end_child(self._own.forker)
 
     def stretch_lasts(self, seconds: float) -> None:
         if self.relay is not None:
@@ -168,6 +200,20 @@ def require_coroutine(coro: object) -> None:
             f"spawn needs a coroutine, got {coro!r}; {fix}. For a plain function, use "
             "spawn_blocking"
         )
+
+
+def _end_child(forker: asyncio.Task[object] | None) -> None:
+    """A worker forked, and its step has ended. The child has no main thread to return to."""
+    ended = forker is not None and forker.done() and not forker.cancelled()
+    error = forker.exception() if forker is not None and ended else None
+    code = error.code or 0 if isinstance(error, SystemExit) else None
+    try:
+        if not isinstance(code, int):
+            traceback.print_exception(error or RuntimeError(STRANDED))
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(code & 0xFF if isinstance(code, int) else 1)
 
 
 def _spawning_package() -> str | None:
