@@ -128,6 +128,12 @@ class Crew:
             if thread is not None and thread is not threading.current_thread():
                 thread.join()
 
+    def after_fork(self) -> None:
+        """In a child forked by one of these threads: it leaves when its poll ends."""
+        self._lock = threading.RLock()
+        self._closed = True
+        self._shared.after_fork()
+
     def _start_monitor(self) -> None:
         self._monitor = monitor = Launch("wsloop-monitor", self._watch)
         try:

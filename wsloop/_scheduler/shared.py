@@ -11,6 +11,7 @@ if not cython.compiled:
         exchange,
         fetch_add,
         load,
+        mutex_init,
         peek,
         store,
     )
@@ -84,6 +85,12 @@ class Shared:
         for deque in self.deques:
             while deque.pop() is not None:
                 pass
+
+    def after_fork(self) -> None:
+        """Close it in a child, where a thread that held a mutex will never release it."""
+        mutex_init(self.injector.guard)
+        self.idle = Idle(len(self.deques))
+        self.close()
 
     def close(self) -> None:
         self.injector.close()
