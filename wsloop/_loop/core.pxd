@@ -1,7 +1,6 @@
 cimport cython
 
 from wsloop._blocking.pool cimport Pool
-from wsloop._guard.thread cimport GuardedThread, stepping_thread
 from wsloop._home.access cimport FOREIGN
 from wsloop._home.handles cimport Handle, ThreadSafeHandle, TimerHandle
 from wsloop._home.home cimport Home
@@ -27,7 +26,6 @@ cdef class Core:
     cdef Handle checked(self, Handle handle, str method, callback, tuple args, context)
     cdef Handle send(self, Handle handle)
     cdef int admit(self, Handle handle) except -1
-    cpdef bint _spend_budget(self) except -1
 
 cdef new_future(Core core)
 cdef context_in(arguments values, Py_ssize_t count, keywords names)

@@ -16,7 +16,6 @@ if not cython.compiled:
     from typing import Any
 
     from wsloop._blocking.pool import Pool
-    from wsloop._guard.thread import stepping_thread
     from wsloop._home.access import FOREIGN
     from wsloop._home.handles import Handle, ThreadSafeHandle, TimerHandle
     from wsloop._home.home import Home
@@ -155,15 +154,6 @@ class Core:
         if name is None and context is None:
             return self._steps.spawn(coro, self.loop_keyword)
         return self._steps.spawn(coro, {"loop": loop, "name": name, "context": context})
-
-    def _spend_budget(self) -> bool:
-        """Charge the running step for one ready operation. Return False if it must yield."""
-        thread = stepping_thread()
-        if thread is not None:
-            thread.budget -= 1
-            return thread.budget >= 0
-        self._home.budget -= 1
-        return self._home.budget >= 0
 
 
 def context_in(values: arguments, count: int, names: keywords) -> Any:

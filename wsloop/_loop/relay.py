@@ -260,6 +260,7 @@ class Relay:
         else:
             thread.count_poll()
             self.steps.run(thread, handle, task)
+            thread.stopwatch.stop()
         if is_unshared(handle) and type(handle) is Handle:
             home.recycle(handle)
         return 0

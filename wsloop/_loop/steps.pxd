@@ -42,6 +42,7 @@ cdef class Steps(Router):
     cdef Py_ssize_t under_way
     cdef bint diverts, poller_is_worker
     cdef atomic spawned
+    cdef public object on_spawn
 
     @cython.locals(route=Route)
     cdef Route new_route(self, int place)

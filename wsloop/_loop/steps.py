@@ -97,6 +97,7 @@ class Steps(Router):
         postponed: dict[int, Handle]
         poller_is_worker: bool  # Any thread reads it, after queueing a job.
         spawned: atomic
+        on_spawn: Any  # None, or called with each spawned task. Set once, before any.
 
     def __init__(self, home: Home, turns: Turns, shared: Shared) -> None:
         self.home = home
@@ -144,10 +145,14 @@ class Steps(Router):
             del self.routes[task]
             raise
         fetch_add(self.spawned, 1)
-        if route.transition_to_idle():
-            enqueue(self.shared, route, True)
-            if self.poller_is_worker:
-                self.home.inbox.wake()
+        try:
+            if self.on_spawn is not None:
+                self.on_spawn(task)
+        finally:
+            if route.transition_to_idle():
+                enqueue(self.shared, route, True)
+                if self.poller_is_worker:
+                    self.home.inbox.wake()
         return task
 
     def spawned_count(self) -> int:
