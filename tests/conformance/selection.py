@@ -32,7 +32,9 @@ _HOST_ARGUMENT = {
 
 
 def is_for_another_loop(item):
-    return bool(_OTHER_LOOPS.search(item.nodeid))
+    # The swap does not reach a child's pytest, which would take seconds to test stock asyncio.
+    in_a_child = "test_pytest_plugin" in item.nodeid and "_subprocess(" in _source(item.function)
+    return in_a_child or bool(_OTHER_LOOPS.search(item.nodeid))
 
 
 def names_an_outside_host(item):
