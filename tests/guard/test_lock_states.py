@@ -123,7 +123,7 @@ def test_kept_from_a_call_into_asyncio_to_the_next_await(mode, call):
 
 
 @pytest.mark.parametrize("kind", [asyncio.Lock, asyncio.Semaphore, asyncio.BoundedSemaphore])
-def test_release_is_locked_from_its_first_line(mode, kind):
+def test_acquire_and_release_are_locked_from_their_first_lines(mode, kind):
     """logging's `release` must not wait for the loop lock. asyncio's shares only its name."""
     seen = []
 
@@ -134,12 +134,13 @@ def test_release_is_locked_from_its_first_line(mode, kind):
 
     async def task():
         primitive = Watched()
-        await primitive.acquire()
+        await asyncio.sleep(0)
         seen.clear()
+        await primitive.acquire()
         primitive.release()
 
     mode.run_task(task())
-    assert seen == [True]
+    assert seen == [True, True]
 
 
 def test_call_site_that_began_harmless_still_guards_a_future(mode):

@@ -17,6 +17,7 @@ NAMED_CALLABLES = (types.FunctionType, types.BuiltinFunctionType, types.MethodDe
 SHIFTED_NAMES = {dis.opmap["LOAD_GLOBAL"], dis.opmap["LOAD_ATTR"]}
 VARIABLES = {code for name, code in dis.opmap.items() if name in ("LOAD_DEREF", "LOAD_FAST")}
 VARIABLES.add(dis.opmap.get("LOAD_FAST_BORROW", -1))
+KEYWORD_CALL = "LOAD_CONST", "CALL_KW"
 
 # By id, as a code object is slow to hash. Each entry holds the weak reference that removes it.
 _called_names: dict[int, tuple[object, Any]] = {}
@@ -63,6 +64,17 @@ def find_called_names(code: Any) -> dict[int, str]:
         elif dis.opname[opcode].startswith("CALL") and (line, column) in loaded:
             names[2 * index] = loaded.pop((line, column))
     return names
+
+
+def passes_eager_start(frame: types.FrameType) -> bool:
+    """True if the call that a frame is making has that keyword. From Python 3.12."""
+    code, before = frame.f_code, frame.f_lasti - 2
+    bytecode = code.co_code
+    opcode = dis.opname[bytecode[before]]
+    if opcode != "KW_NAMES" and (opcode, dis.opname[bytecode[before + 2]]) != KEYWORD_CALL:
+        return False
+    extension = bytecode[before - 1] if bytecode[before - 2] == dis.EXTENDED_ARG else 0
+    return "eager_start" in code.co_consts[extension << 8 | bytecode[before + 1]]
 
 
 def awaiting_lines(code: types.CodeType) -> Any:
