@@ -216,6 +216,19 @@ def test_last_searcher_sees_a_job_queued_just_before_it_parks(queue):
     assert searcher.search() is job
 
 
+def test_worker_refused_a_search_sees_the_job_that_the_searcher_left():
+    scheduler, mailbox = Scheduler(2), Mailbox()
+    searcher, refused = scheduler.workers
+    assert (searcher.search(), refused.search(), refused.searching) == (None, None, False)
+    scheduler.shared.inject(first := Job())
+    scheduler.shared.inject(second := Job())
+    assert searcher.search() is first
+    searcher.found_work()  # Nobody is asleep yet, so it wakes nobody.
+    refused.prepare_to_park(mailbox)
+    assert refused.should_leave_park(mailbox)
+    assert refused.search() is second
+
+
 def test_job_is_queued_once_however_it_is_woken():
     job = Job()
     assert [job.transition_to_notified() for _ in range(2)] == [True, False]

@@ -1,7 +1,9 @@
 """Which workers sleep and how many search, so that new work wakes just enough of them.
 
 A producer wakes nobody while a worker is searching. In return, the last searcher to stop
-must wake another if it found work, or look at every queue once more if it did not.
+must wake another if it found work, or look at every queue once more if it did not. So must a
+worker that was refused a search, if the searchers have stopped by the time that it parks: they
+saw it awake, and woke nobody.
 """
 
 from __future__ import annotations
@@ -78,14 +80,14 @@ class Idle:
         return fetch_add(self.state, -ONE_SEARCHING) % ONE_UNPARKED == 1
 
     def join_sleepers(self, parker: Parker, searching: bool) -> bool:
-        """Return True for the last searcher."""
+        """Return True if no worker is left searching."""
         mutex_lock(self.guard)
         try:
             list_push(self.sleepers, parker)
             before = fetch_add(self.state, -ONE_UNPARKED - (ONE_SEARCHING if searching else 0))
         finally:
             mutex_unlock(self.guard)
-        return searching and before % ONE_UNPARKED == 1
+        return before % ONE_UNPARKED == (1 if searching else 0)
 
     def is_sleeper(self, parker: Parker) -> bool:
         mutex_lock(self.guard)

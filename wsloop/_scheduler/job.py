@@ -35,6 +35,8 @@ class Job:
     """RUNNING locks the job's body. NOTIFIED means queued, or to be queued when the poll ends."""
 
     if not cython.compiled:
+        # The subtraction that ends a poll releases the body; partner: the exchange that begins
+        # the next, by way of the waker's swap and a queue.
         state: atomic
         # Written by the thread that polls; read by whoever wins the right to queue the job.
         pinned: Mailbox | None

@@ -63,10 +63,12 @@ class LoopLock:
         # A thread id or a constant above. Only the holder writes its own id, so `held` needs no
         # ordering. Publishing SHELVED releases; partner: the swap in `borrow`.
         holder: atomic
-        stopped: atomic  # Set from shelve to unshelve, when any holder is only a borrower.
+        # Set from shelve to unshelve, when any holder is only a borrower. It hands nothing over:
+        # a borrower that reads it late tries again, or queues its call.
+        stopped: atomic
         gate: semaphore
         waiter: Parker  # Used by whoever is through the gate.
-        acquired_ns: atomic  # This and the two totals are written by the holder.
+        acquired_ns: atomic  # This and the two totals: statistics, written by the holder.
         held_ns: atomic
         waited_ns: atomic
         on_long_wait: Callable[[int, float], object] | None  # Called with holder and seconds.

@@ -1,4 +1,4 @@
-"""A worker's counters and histograms, and the injector interval that it tunes from its poll times."""
+"""A worker's counters and histograms, and the injector interval that it tunes from poll times."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ class Stopwatch:
 
 
 class Stats:
-    """The worker's thread writes; any thread may read the atomic fields."""
+    """The worker's thread writes; any thread may read the atomic fields, which order nothing."""
 
     if not cython.compiled:
         polls: atomic

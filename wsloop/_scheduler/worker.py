@@ -34,8 +34,9 @@ class Worker:
         tick: int
         event_interval: int
         random_state: int
-        stretch_began: atomic  # When its thread entered code that may block, or 0.
-        thread_ident: atomic
+        # When its thread entered code that may block, or 0. Partners: see begin_stretch.
+        stretch_began: atomic
+        thread_ident: atomic  # Only reported and compared, so it orders nothing.
 
     def __init__(
         self,
@@ -139,10 +140,10 @@ class Worker:
         return 0
 
     def prepare_to_park(self, mailbox: Mailbox) -> int:
-        was_last = self.shared.idle.join_sleepers(mailbox.parker, self.searching)
+        nobody_searches = self.shared.idle.join_sleepers(mailbox.parker, self.searching)
         self.searching = False
-        if was_last and self.shared.has_work():
-            self.shared.idle.notify_one()  # Its producer saw us searching and woke nobody.
+        if nobody_searches and self.shared.has_work():
+            self.shared.idle.notify_one()  # Its producer saw a searcher, and woke nobody.
         return 0
 
     def should_leave_park(self, mailbox: Mailbox) -> bool:
