@@ -1,0 +1,1 @@
+"""Forced interleavings of the real concurrent code: `python -m tests.interleavings --help`."""

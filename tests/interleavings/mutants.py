@@ -1,0 +1,50 @@
+"""Faults put in on purpose, each with the scenario that must notice and what it must say."""
+
+from typing import NamedTuple
+
+
+class Mutant(NamedTuple):
+    module: str
+    right: str
+    wrong: str
+    scenario: str
+    complaint: str
+
+
+MUTANTS = {
+    "no-last-searcher-recheck": Mutant(
+        "_scheduler/worker",
+        "and self.shared.has_work():",
+        "and False:",
+        "injected_job_wakes_a_worker",
+        "deadlock",
+    ),
+    "steal-without-compare-and-swap": Mutant(
+        "_scheduler/deque",
+        "if compare_and_swap(victim.head, head, packed(first, first + taken)):",
+        "if exchange(victim.head, packed(first, first + taken)) or True:",
+        "deque_gives_each_job_once",
+        "not exactly once",
+    ),
+    "stretch-only-released": Mutant(
+        "_scheduler/thread",
+        "store(self.worker.stretch_began, now_ns)",
+        "publish(self.worker.stretch_began, now_ns)",
+        "monitor_exposes_the_slot_of_a_stuck_worker",
+        "deadlock",
+    ),
+    "sleeping-only-released": Mutant(
+        "_loop/turns",
+        "store(home.inbox.sleeping, 1)",
+        "publish(home.inbox.sleeping, 1)",
+        "call_from_another_thread_wakes_the_loop",
+        "deadlock",
+    ),
+    "release-wakes-nobody": Mutant(
+        "_scheduler/lock",
+        "-LOCKED) & SLEEPER:",
+        "-LOCKED) & 0:",
+        "loop_lock_excludes_and_wakes_its_waiters",
+        "deadlock",
+    ),
+}
