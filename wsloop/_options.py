@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import difflib
+import inspect
 import operator
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NoReturn, TypedDict, cast
 
@@ -14,6 +16,8 @@ MAX_WORKERS = 1024
 _YES = ("1", "true", "yes", "on")
 _NO = ("0", "false", "no", "off")
 _MODULE_NAME = re.compile(r"\w[\w-]*(\.\w[\w-]*)*")
+
+TaskHook = Callable[[asyncio.Task[Any]], object]
 
 
 class LoopOptions(TypedDict, total=False):
@@ -26,6 +30,9 @@ class LoopOptions(TypedDict, total=False):
     event_interval: int
     lifo_slot: bool
     seed: int | None
+    histograms: bool
+    on_task_spawn: TaskHook | None
+    on_task_terminate: TaskHook | None
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,9 @@ class Options:
     event_interval: int
     lifo_slot: bool
     seed: int
+    histograms: bool
+    on_task_spawn: TaskHook | None
+    on_task_terminate: TaskHook | None
 
     @property
     def whole_app(self) -> bool:
@@ -68,6 +78,9 @@ def parse(given: LoopOptions) -> Options:
         event_interval=optional("event_interval", 1) or 61,
         lifo_slot=_switch("lifo_slot", given.get("lifo_slot", True)),
         seed=int.from_bytes(os.urandom(4)) if seed is None else seed,
+        histograms=_switch("histograms", given.get("histograms", False)),
+        on_task_spawn=_hook("on_task_spawn", given.get("on_task_spawn")),
+        on_task_terminate=_hook("on_task_terminate", given.get("on_task_terminate")),
     )
 
 
@@ -125,6 +138,12 @@ def _switch(name: str, value: object) -> bool:
     if _word(value) not in (True, False, *_YES, *_NO):
         _reject(name, value, "give True or False")
     return _word(value) in (True, *_YES)
+
+
+def _hook(name: str, value: Any) -> TaskHook | None:
+    if value is not None and (not callable(value) or inspect.iscoroutinefunction(value)):
+        _reject(name, value, "give a plain function that takes the task", TypeError)
+    return cast(TaskHook | None, value)
 
 
 def _workers(name: str, value: object) -> int:

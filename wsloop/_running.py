@@ -23,6 +23,8 @@ def new_event_loop(**options: Unpack[LoopOptions]) -> WSLoop:
     neutral: modules that may run without the loop lock, whatever wsloop would guess.
     max_blocking_threads, thread_keep_alive: the blocking pool's size (512) and idle time (10 s).
     global_queue_interval, event_interval, lifo_slot, seed: the scheduler's tuning, as in tokio.
+    histograms: whether metrics() records poll times and schedule latencies.
+    on_task_spawn, on_task_terminate: functions called with each task as it is made, and ends.
     """
     return WSLoop(**options)
 

@@ -20,7 +20,7 @@ from wsloop._io.choice import new_poller
 from wsloop._io.driver import Driver
 from wsloop._io.endpoints import Endpoints
 from wsloop._loop.core import Core, add_fast_methods
-from wsloop._loop.metrics import Metrics, measure
+from wsloop._loop.metrics import Instruments, Metrics, measure
 from wsloop._loop.runtime import Runtime, require_coroutine
 from wsloop._loop.steps import AT_HOME, ON_WORKERS
 from wsloop._loop.turns import Turns
@@ -53,6 +53,7 @@ class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
     # asyncio's own attributes take 24.
     __slots__ = (
         "_hears_signals",
+        "_instruments",
         "_last_sockname",
         "_options",
         "_run_began",
@@ -84,6 +85,7 @@ class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
             if self._options.parallel is not False:
                 self._runtime = Runtime(home, self._turns, self._options)
                 self._steps = self._runtime.steps
+            self._instruments = Instruments(self._options, self._runtime)
             _stock.__init__(self, self._driver)
         except BaseException:
             self._closed = True
@@ -108,7 +110,11 @@ class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
 
     def _follow_task_class(self) -> None:
         """Debuggers and tests put a class of their own in place of asyncio.Task."""
-        self._plain_tasks = self._task_factory is None and asyncio.tasks.Task is _compat.Task
+        self._plain_tasks = (
+            self._task_factory is None
+            and asyncio.tasks.Task is _compat.Task
+            and not self._instruments.watches_tasks
+        )
 
     def _follow_time_method(self) -> None:
         """Timers obey a `time` that a subclass or a test has replaced, as asyncio's do."""
@@ -120,6 +126,8 @@ class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
     def _run_once(self) -> None:
         """asyncio calls this until the loop is stopped; here one call does it all."""
         lock, runtime = self._home.lock, self._runtime
+        if runtime is not None:
+            runtime.check_usable()
         if not lock.unshelve():
             raise RuntimeError("This event loop is already running")
         try:
@@ -188,9 +196,13 @@ class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
 
     def _after_fork(self) -> None:
         """In the child, none of the loop's threads exist."""
+        if self.is_closed():
+            return
         self._home.inbox.after_fork()
+        self._home.lock.after_fork()
+        self._driver.after_fork()
         self._pool.forget_threads()
-        if self._runtime is not None and self._runtime.started:
+        if self._runtime is not None and self._runtime.after_fork():
             self._runtime = self._steps = None
 
     def _check_thread(self) -> None:
@@ -212,6 +224,8 @@ class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
             runtime.serial_tasks.add(task)
             task.add_done_callback(runtime.steps.forget)
             task.add_done_callback(runtime.serial_tasks.discard)
+        if self._instruments.watches_tasks:
+            self._instruments.task_spawned(task)
         try:
             return task
         finally:
@@ -223,9 +237,12 @@ class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
             return self.create_task(coro, name=name, context=context)
         self._spawning_threads.add(threading.get_ident())
         try:
-            return _compat.Task(coro, loop=self, name=name, context=context)
+            task = _compat.Task(coro, loop=self, name=name, context=context)
         finally:
             self._spawning_threads.discard(threading.get_ident())
+        if self._instruments.watches_tasks:
+            self.call_soon_threadsafe(self._instruments.task_spawned, task)
+        return task
 
     def metrics(self) -> Metrics:
         """A snapshot of the scheduler's counters. Any thread may ask."""
