@@ -136,8 +136,11 @@ def test_a_runner_keeps_its_context_and_cleans_up(factory):
 
 def test_a_loop_that_is_never_closed_warns(factory):
     with pytest.warns(ResourceWarning, match="unclosed event loop"):
-        factory()
+        loop = factory()
+        sockets = loop._ssock, loop._csock  # Or the collector may close them before the loop.
+        del loop
         gc.collect()
+    assert [sock.fileno() for sock in sockets] == [-1, -1]
 
 
 async def test_loops_in_several_threads_talk_to_each_other(loop, factory):
