@@ -95,14 +95,19 @@ def test_eager_first_step_keeps_the_lock(mode):
     assert mode.run_task(task()) == ([True] * 3, [True] * 3)
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="create_task(eager_start) came in 3.14")
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came in 3.12")
 def test_only_a_librarys_eager_start_turns_lazy_and_only_in_whole_app_mode(mode):
     async def child():
         return locked()
 
     async def main():
-        ours = asyncio.create_task(child(), eager_start=True)
+        loop = asyncio.get_running_loop()
+        if sys.version_info < (3, 14):
+            ours = asyncio.Task(child(), loop=loop, eager_start=True)
+        else:
+            ours = asyncio.create_task(child(), eager_start=True)
         theirs = asynclib.start_eagerly(child())
+        assert asynclib.call(loop.is_running)
         return ours.done(), theirs.done(), await theirs
 
     eager = mode.name == "spawn"

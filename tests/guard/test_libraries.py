@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import socket
-import sys
 import threading
 
 import aiohttp
@@ -186,8 +185,7 @@ def test_aiohttp_handler_that_never_awaits_is_parallel(mode):
             return await (await session.get("/21")).text()
 
     assert mode.run(main()) == "42"
-    # On 3.12 and 3.13 aiohttp builds its eager Task itself, where no loop can make it lazy.
-    assert seen_locked == {(3, 12) <= sys.version_info < (3, 14)}
+    assert seen_locked == {False}
 
 
 @pytest.mark.parametrize("mode", ["whole-app"], indirect=True)

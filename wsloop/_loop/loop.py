@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, Unpack, cast
 
 from wsloop import _compat, _options
 from wsloop._blocking.pool import Pool
+from wsloop._guard.sites import passes_eager_start
 from wsloop._guard.thread import stepping_thread
 from wsloop._io.choice import new_poller
 from wsloop._io.driver import Driver
@@ -210,6 +211,17 @@ class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
             _stock._check_thread(self)
 
     # Tasks
+
+    if (3, 12) <= sys.version_info < (3, 14):
+
+        def is_running(self) -> bool:
+            """Libraries build eager Tasks directly here. One starts lazily if this says no."""
+            runtime = self._runtime
+            if runtime is not None and runtime.relay is not None:
+                caller = sys._getframe().f_back
+                if caller and passes_eager_start(caller) and runtime.is_library(caller):
+                    return False
+            return self._thread_id is not None
 
     def _create_task_slowly(self, coro: Any, **options: Any) -> Any:
         runtime = self._runtime
