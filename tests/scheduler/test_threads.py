@@ -46,15 +46,16 @@ def test_each_job_leaves_the_deques_once():
 
 def test_each_job_of_a_tree_runs_once_while_workers_move_between_threads():
     visits, done = collections.deque(), threading.Semaphore(0)
+    jobs = []  # ThreadSanitizer cannot see Python free an object, and takes its reuse for a race.
 
     def node(number):
         if number >= 2048:
             visits.append(number)
             done.release()
             return
-        scheduler.spawn(node, 2 * number)
+        jobs.append(scheduler.spawn(node, 2 * number))
         with stretch(thread := current_thread()):
-            scheduler.spawn(node, 2 * number + 1)
+            jobs.append(scheduler.spawn(node, 2 * number + 1))
             if number % 8 == 0:
                 for other in scheduler.crew.threads():
                     other.expose_jobs()
@@ -62,7 +63,7 @@ def test_each_job_of_a_tree_runs_once_while_workers_move_between_threads():
                 scheduler.crew.relieve(thread)
 
     with Scheduler(4, capacity=4).staffed() as scheduler:
-        scheduler.spawn(node, 1)
+        jobs.append(scheduler.spawn(node, 1))
         assert all(done.acquire(timeout=WAIT) for _ in range(2048))
     assert sorted(visits) == list(range(2048, 4096))
 
