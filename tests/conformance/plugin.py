@@ -10,6 +10,7 @@ import os
 import socket
 import struct
 import sys
+import threading
 import traceback
 
 import pytest
@@ -47,6 +48,12 @@ def _bring_loopback_up():
         )
 
 
+def _collect_after_anyios_threads(collect=gc.collect):
+    while threads := [t for t in threading.enumerate() if t.name == "AnyIO worker thread"]:
+        threads[0].join()
+    return collect()
+
+
 class Forker:
     def __init__(self, parent):
         self.parent = parent
@@ -62,6 +69,15 @@ class Forker:
 
     def pytest_runtest_logreport(self, report):
         self.reports.append(report)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item):
+        with pytest.MonkeyPatch.context() as patch:
+            # It races with anyio's own thread, which holds the loop until it has exited. On a
+            # busy machine stock asyncio loses that race most of the time.
+            if item.name == "test_asyncio_run_does_not_leak_event_loop":
+                patch.setattr(gc, "collect", _collect_after_anyios_threads)
+            return (yield)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session):
