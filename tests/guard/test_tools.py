@@ -107,6 +107,48 @@ def test_hooks_are_only_there_while_a_loop_needs_them(tmp_path):
     assert python(tmp_path, "app.py", source=source).stdout == "False 1\nTrue\nFalse 1\n"
 
 
+def test_reading_a_package_does_not_trip_a_detector_of_blocking_calls(tmp_path):
+    source = """
+        import asyncio, sys, anyio, wsloop
+
+        def detect(event, arguments):
+            if event in ("open", "os.scandir") and asyncio._get_running_loop():
+                raise RuntimeError(f"blocking call: {event} {arguments}")
+
+        async def main():
+            sys.addaudithook(detect)
+            print(await asyncio.create_task(sleep(0)))
+
+        sleep = anyio.sleep
+        anyio.run(sleep, 0)  # Its lazy imports are not ours.
+        wsloop.run(main(), parallel=True)
+    """
+    assert python(tmp_path, "app.py", source=source).stdout == "None\n"
+
+
+def test_fork_takes_the_loop_lock_before_the_locks_of_earlier_hooks(tmp_path):
+    source = """
+        import asyncio, logging, os
+
+        os.register_at_fork(before=lambda: print(held()))  # Runs just before logging's.
+        import wsloop
+
+        async def fork():
+            if os.fork() == 0:
+                os._exit(0)
+            os.wait()
+            print(held())
+
+        async def main():
+            global held
+            held = asyncio.get_running_loop()._home.lock.held
+            await wsloop.spawn(fork())
+
+        wsloop.run(main())
+    """
+    assert python(tmp_path, "app.py", source=source).stdout == "True\nFalse\n"
+
+
 def test_stats_name_the_line_that_hogs_the_lock(tmp_path):
     source = """\
         import asyncio, time

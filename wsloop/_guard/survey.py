@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import functools
 import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -55,6 +57,18 @@ def _within(module: str, names: Iterable[str]) -> str | None:
     return max(matches, key=len, default=None)
 
 
+@contextlib.contextmanager
+def _outside_the_loop() -> Iterator[None]:
+    """A tool that forbids blocking calls in a loop would raise at an innocent line of the app."""
+    loop = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(loop)
+
+
+@_outside_the_loop()
 def _package_root(module: str, filename: str) -> Path:
     """The top-level package or module, stopping below a namespace package."""
     root = Path(filename)
@@ -66,6 +80,7 @@ def _package_root(module: str, filename: str) -> Path:
 
 
 @functools.cache
+@_outside_the_loop()
 def _installed_files(directory: Path) -> frozenset[str]:
     """The top-level names that installers put in a directory, as `pip --target` does."""
     return frozenset(
@@ -89,6 +104,7 @@ def is_users_own(module: str, filename: str) -> bool:
 
 
 @functools.cache
+@_outside_the_loop()
 def _uses_a_loop(root: Path) -> bool:
     """Read a package or a module. With no source to read, assume that it does."""
     sources = [root] if root.suffix == ".py" else []
