@@ -1,11 +1,12 @@
 cimport cython
 
-from wsloop._guard.rules cimport NEUTRAL, PARALLEL, WATCHED, Rules, is_from_the_toolkit
+from wsloop._guard.rules cimport LIBRARY, LOCKING, NEUTRAL, PARALLEL, WATCHED, Rules, is_from_the_toolkit
 from wsloop._guard.sites cimport is_always_this_callee
 from wsloop._guard.table cimport AddressTable
 from wsloop._guard.thread cimport GuardedThread, stepping_thread
 from wsloop._native.frames cimport *
 from wsloop._native.objects cimport *
+from wsloop._scheduler.thread cimport current_thread
 
 cdef object DISABLE
 cdef long CALLS, EXITS, IN_NEUTRAL_COROUTINES, IN_PARALLEL_CODE

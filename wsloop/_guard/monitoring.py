@@ -15,10 +15,18 @@ import cython
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._guard.rules import NEUTRAL, PARALLEL, WATCHED, Rules, is_from_the_toolkit
+    from wsloop._guard.rules import (
+        LIBRARY,
+        LOCKING,
+        NEUTRAL,
+        PARALLEL,
+        WATCHED,
+        Rules,
+        is_from_the_toolkit,
+    )
     from wsloop._guard.sites import is_always_this_callee
     from wsloop._guard.table import AddressTable
-    from wsloop._guard.thread import stepping_thread
+    from wsloop._guard.thread import GuardedThread, stepping_thread
     from wsloop._native.frames import (
         ASYNC_FLAGS,
         CO_COROUTINE,
@@ -33,11 +41,13 @@ if not cython.compiled:
         current_frame,
         event_detail,
         event_offset,
+        filename_address,
         frame_code,
         instruction,
         is_listening,
     )
     from wsloop._native.objects import argument, arguments, keywords, new_method
+    from wsloop._scheduler.thread import current_thread
 
 monitoring: Any = getattr(sys, "monitoring")  # noqa: B009 (mypy may be checking for 3.11)
 events = monitoring.events
@@ -87,9 +97,14 @@ def judge_code(frame: int) -> Any:
 
 
 def entered(resumed_at: int, thrown: object) -> Any:
-    thread = stepping_thread()
+    thread = cython.cast(GuardedThread, current_thread())
     frame = current_frame()
-    if thread is None:
+    if thread is not None and thread.locked and not thread.cancelled_elsewhere:
+        # By far the commonest event: affine code calls affine code.
+        kind = thread.rules.code_kinds.get(filename_address(frame))
+        if LIBRARY <= kind <= LOCKING and not thread.rules.has_marked_code:
+            return None
+    if thread is None or thread.task is None:
         judged = thrown is not None or needed_places.get(place(frame, 0))
         return None if judged else judge_code(frame)
     role = thread.rules.role(frame)

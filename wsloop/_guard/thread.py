@@ -297,7 +297,7 @@ class GuardedThread(WorkerThread):
 
 
 def stepping_thread() -> GuardedThread | None:
-    thread: GuardedThread | None = current_thread()
+    thread = cython.cast(GuardedThread, current_thread())  # A loop starts no other kind.
     return thread if thread is not None and thread.task is not None else None
 
 
