@@ -56,6 +56,29 @@ def test_short_stretches_stay_on_one_worker():
     assert wake_ups < 8 * 2000 / 20
 
 
+def test_home_queue_is_offered_only_for_stretches_that_have_been_long():
+    """With one worker, an offer stays in the injector for the whole stretch."""
+
+    async def short(offers):
+        return offers()
+
+    async def long(offers):
+        seen = offers()
+        time.sleep(0.0002)
+        return seen
+
+    async def main():
+        offers = asyncio.get_running_loop()._runtime.shared.injector.size
+        return [
+            sum([await asyncio.create_task(handler(offers)) for _ in range(200)])
+            for handler in (short, long)
+        ]
+
+    for_short, for_long = wsloop.run(main(), parallel=True, workers=1)
+    # Being descheduled makes a short stretch long, and lets the calling thread overtake a long one.
+    assert for_short < 150 < for_long
+
+
 def test_stretch_that_turns_long_is_still_handed_over(mode):
     release = threading.Event()
 
