@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import sys
 import time
@@ -17,6 +18,7 @@ from wsloop._loop.loop import WSLoop
 from wsloop._loop.metrics import Metrics
 
 LINES_SHOWN = 10
+RETURNS = "RETURN_VALUE", "RETURN_CONST"
 
 
 class Ledger:
@@ -39,7 +41,10 @@ class Ledger:
         self._charge(f"{code.co_filename}:{code.co_firstlineno} in {name}" if code else name)
 
     def charge_caller(self) -> None:
-        self._charge(_best_line(_calling_frames(sys._getframe(1))))
+        frame = sys._getframe(1)
+        # What runs after a handler has returned is its framework's time.
+        returning = dis.opname[frame.f_code.co_code[frame.f_lasti]] in RETURNS
+        self._charge(_best_line(_calling_frames(frame.f_back if returning else frame)))
 
     def pause(self) -> None:
         if self._line is not None:

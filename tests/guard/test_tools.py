@@ -173,6 +173,29 @@ def test_stats_name_the_line_that_hogs_the_lock(tmp_path):
     assert line.endswith("app.py:5 in work")
 
 
+def test_stats_charge_a_frameworks_time_to_the_framework(tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "framework.py").write_text(
+        "import time\nasync def serve(handler):\n    await handler()\n    time.sleep(0.2)\n"
+    )
+    source = """
+        import asyncio, sys
+        sys.path.append("site-packages")
+        import framework
+
+        async def handler():
+            return 1
+
+        async def main():
+            await asyncio.create_task(framework.serve(handler))
+
+        asyncio.run(main())
+    """
+    arguments = "-m", "wsloop", "--parallel", "--stats", "app.py"
+    report = python(tmp_path, *arguments, source=source).stderr
+    assert float(re.search(r"([\d.]+) s .*framework.py:3 in serve", report)[1]) >= 0.2
+
+
 @pytest.mark.slow
 def test_uvicorn_stops_cleanly_on_ctrl_c(tmp_path):
     (tmp_path / "app.py").write_text(
