@@ -104,7 +104,7 @@ def entered(resumed_at: int, thrown: object) -> Any:
         kind = thread.rules.code_kinds.get(filename_address(frame))
         if LIBRARY <= kind <= LOCKING and not thread.rules.has_marked_code:
             return None
-    if thread is None or thread.task is None:
+    if stepping_thread() is None:
         judged = thrown is not None or needed_places.get(place(frame, 0))
         return None if judged else judge_code(frame)
     role = thread.rules.role(frame)

@@ -101,7 +101,7 @@ def on_trace(tracer: maybe_object, frame_object: Any, event: int, detail: maybe_
     if thread is None:
         return 0
     frame = current_frame()
-    if event != PyTrace_OPCODE or thread.task is None:
+    if event != PyTrace_OPCODE or stepping_thread() is None:
         if event == PyTrace_LINE and not thread.locked:
             frame_object.f_trace_opcodes = frame_object.f_lineno in awaiting_lines(
                 frame_code(frame)

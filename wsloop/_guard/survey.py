@@ -132,7 +132,8 @@ class Survey:
 
     def unmatched_names(self) -> list[str]:
         modules = list(sys.modules)
-        main = getattr(sys.modules["__main__"].__spec__, "name", "__main__")
+        spec = getattr(sys.modules.get("__main__"), "__spec__", None)  # Gone, at exit.
+        main = getattr(spec, "name", "__main__")
         return [
             name
             for name in self.parallel

@@ -15,7 +15,7 @@ class AddressTable:
     """Maps an address to a number from 1 to 7. Each key has two slots, and may be pushed out."""
 
     if not cython.compiled:
-        entries: list[atomic]
+        entries: list[atomic]  # Each word is a whole entry, so none needs a partner.
 
     def get(self, key: int) -> int:
         """Return 0 if the key is not there."""

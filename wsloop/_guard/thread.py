@@ -88,7 +88,7 @@ class GuardedThread(WorkerThread):
         interludes: int
         locked_before_interlude: bool
         site: int
-        dropped_at: atomic  # When the lock was dropped, or 0. Any thread reads it.
+        dropped_at: atomic  # When the lock was dropped, or 0. To others, a hint with no ordering.
         patience_ns: int
         cancels_before: int
         cancelled_elsewhere: bool
@@ -298,7 +298,10 @@ class GuardedThread(WorkerThread):
 
 def stepping_thread() -> GuardedThread | None:
     thread = cython.cast(GuardedThread, current_thread())  # A loop starts no other kind.
-    return thread if thread is not None and thread.task is not None else None
+    if thread is None or thread.task is None:
+        return None
+    # With neither, it waits in `take`, whose check-ins can run a finalizer. That must not take too.
+    return thread if thread.locked or peek(thread.dropped_at) else None
 
 
 def on_collection(phase: str, info: object) -> None:
