@@ -272,3 +272,22 @@ def test_idle_threads_do_not_wake(parallel):
     before, while_idle = wsloop.run(main(), workers=2, parallel=parallel)
     assert before > 0
     assert while_idle < 20  # A thread that ticked every millisecond would make 300.
+
+
+def test_a_step_of_many_short_stretches_stalls_no_timer():
+    async def busy():
+        loop, fired = asyncio.get_running_loop(), []
+        for number in range(12):
+            loop.call_later(0.002, fired.append, number)
+            await asyncio.sleep(0)
+            while number not in fired:
+                await nothing()
+        return fired
+
+    async def nothing():
+        pass
+
+    async def main():
+        return await asyncio.create_task(busy())
+
+    assert wsloop.run(main(), parallel=True, workers=2) == list(range(12))

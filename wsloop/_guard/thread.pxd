@@ -3,6 +3,7 @@ cimport cython
 from wsloop._compat cimport mark_elsewhere, mark_running, must_cancel, rescind_cancellation
 from wsloop._guard.rules cimport ASYNCIO, LIBRARY, PARALLEL, WATCHED, Rules, role_on_entry
 from wsloop._native.frames cimport *
+from wsloop._native.interrupts cimport *
 from wsloop._native.objects cimport *
 from wsloop._native.sections cimport *
 from wsloop._native.system cimport *

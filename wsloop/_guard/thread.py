@@ -38,7 +38,7 @@ if not cython.compiled:
         instruction,
         stack_top,
     )
-    from wsloop._native.objects import raise_in_thread
+    from wsloop._native.interrupts import raise_in_thread
     from wsloop._native.sections import relock_task, unlock_task
     from wsloop._native.system import atomic, monotonic_ns, peek, publish
     from wsloop._scheduler.lock import LoopLock

@@ -69,7 +69,7 @@ class Handle(Entry):
         return context
 
     def cancel(self) -> None:
-        if self.access.lock.held():
+        if self.access is None or self.access.lock.held():
             self.forget()
             return
         access = self.access.claim()
@@ -95,7 +95,7 @@ class Handle(Entry):
         return self._cancelled
 
     def get_context(self) -> Any:
-        if self.context is not None:
+        if self.context is not None or self.access is None:
             return self.context
         context = self.copy_of_context()
         access = self.access.claim()
@@ -127,7 +127,7 @@ class Handle(Entry):
 
     @property
     def _loop(self) -> Any:
-        return self.access.loop
+        return None if self.access is None else self.access.loop
 
     @property
     def _context(self) -> Any:
@@ -189,7 +189,9 @@ class ThreadSafeHandle(Handle):
     """Any thread may cancel it. Where asyncio does so, that waits for a running callback."""
 
     if not cython.compiled:
-        state: atomic  # Whoever moves it off PENDING owns the other fields.
+        # Whoever moves it off PENDING owns the other fields. The publish in `run` releases;
+        # partners: the swap in `cancel` and the load in `_wait_for_callback`.
+        state: atomic
 
     def run(self) -> Any:
         if not compare_and_swap(self.state, PENDING, thread_id()):

@@ -33,6 +33,7 @@ class Inbox:
         items: list[Any]
         pending: atomic  # Whether items has any. Set before sleeping is read...
         sleeping: atomic  # ...and this is set before pending is read, so one side sees the other.
+        # Peeks at sleeping are under the loop lock, which the sleeper released after setting it.
         bell_fd: int
         listen_fd: int
 

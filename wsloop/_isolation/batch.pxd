@@ -1,6 +1,7 @@
 cimport cython
 
 from wsloop._compat cimport swap_coroutine
+from wsloop._native.interrupts cimport *
 from wsloop._native.objects cimport *
 from wsloop._native.steps cimport *
 from wsloop._native.system cimport *

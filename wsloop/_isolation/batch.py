@@ -28,8 +28,9 @@ if not cython.compiled:
 
     from wsloop._compat import swap_coroutine
     from wsloop._isolation.hush import Effects
-    from wsloop._native.objects import builtin_self, check_signals, raise_in_thread
-    from wsloop._native.steps import disown, raising, resume, withdraw_exception
+    from wsloop._native.interrupts import raise_in_thread, withdraw_exception
+    from wsloop._native.objects import builtin_self, check_signals
+    from wsloop._native.steps import disown, raising, resume
     from wsloop._native.system import monotonic_ns, thread_id
     from wsloop._scheduler.job import Job
     from wsloop._scheduler.parker import Parker

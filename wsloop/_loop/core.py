@@ -250,7 +250,7 @@ def create_future(loop: Any, values: arguments, count: int, names: keywords) -> 
 def create_task(loop: Any, values: arguments, count: int, names: keywords) -> Any:
     core = cython.cast(Core, loop)
     home = core._home
-    if core._turns.lookout is not None:
+    if core._turns is not None and core._turns.lookout is not None:
         core._turns.lookout.countdown = 0
     if count != 1 or not core._plain_tasks or not is_simple(home, None):
         return forward(loop._create_task_slowly, values, count, names)

@@ -12,7 +12,7 @@ from wsloop._scheduler.parker cimport Parker
 from wsloop._scheduler.shared cimport Shared
 from wsloop._scheduler.worker cimport Worker
 
-cdef int64_t OVERTAKE_AFTER_NS, SPIN_NS
+cdef int64_t LYING_TOO_LONG_NS, OVERTAKE_AFTER_NS, SPIN_NS
 cdef object CALLING_THREAD
 
 cdef class RelayThread(StepThread):

@@ -27,6 +27,7 @@ if not cython.compiled:
     from wsloop._scheduler.worker import Worker
 
 OVERTAKE_AFTER_NS = 10_000_000
+LYING_TOO_LONG_NS = 1_000_000
 SPIN_NS = 30_000
 
 CALLING_THREAD = object()
@@ -42,6 +43,10 @@ class RelayThread(StepThread):
             self.keeps_wakes = True
             if expect_long:
                 self.relay.offer()
+        elif self.relay.driver is None and (
+            expect_long or monotonic_ns() - peek(self.relay.lying_since) >= LYING_TOO_LONG_NS
+        ):
+            self.relay.offer()  # A step of many short stretches never draws the monitor.
         return 0
 
 
@@ -74,8 +79,10 @@ class Relay:
         workers: list[Worker]
         start_workers: Any
         driver: object | None
-        lying_since: atomic  # When the baton was put down, or 0 while it is held.
-        offered: atomic
+        # When the baton was put down, or 0 while it is held. Written under the lock. Partner: the
+        # monitor's read of stretch_began, which is stored after this.
+        lying_since: atomic
+        offered: atomic  # The exchange in `offer` pairs with the store in Offer.poll.
         overtaking: bool
         recalled: bool
         home_parker: Parker
@@ -228,6 +235,10 @@ class Relay:
         return 0
 
     def has_other_work(self, thread: RelayThread) -> bool:
+        if not self.home.ready.size:
+            # This turn may sleep, so a job queued after the looks below must ring the bell.
+            # Partner: the wake in Route.submit.
+            store(self.home.inbox.sleeping, 1)
         if thread.mailbox.jobs.size():
             return True
         worker = thread.worker

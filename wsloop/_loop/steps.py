@@ -96,7 +96,7 @@ class Steps(Router):
         under_way: int
         postponed: dict[int, Handle]
         poller_is_worker: bool  # Any thread reads it, after queueing a job.
-        spawned: atomic
+        spawned: atomic  # A statistic, which orders nothing.
         on_spawn: Any  # None, or called with each spawned task. Set once, before any.
 
     def __init__(self, home: Home, turns: Turns, shared: Shared) -> None:

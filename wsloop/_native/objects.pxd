@@ -27,7 +27,6 @@ cdef extern from "objects.h":
     object call "PyObject_Call"(object target, object args, object kwargs)
     object copy_context "PyContext_CopyCurrent"()
     int check_signals "PyErr_CheckSignals"() except -1
-    int raise_in_thread "PyThreadState_SetAsyncExc"(unsigned long thread, object exception)
 
     object field "ws_field"(object value, Py_ssize_t offset)
     object swap_field "ws_swap_field"(object value, Py_ssize_t offset, object replacement)

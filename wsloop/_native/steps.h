@@ -113,6 +113,4 @@ static inline void ws_disown(PyObject *root)
 #define ws_disown(root) ((void)(root))
 #endif
 
-#define ws_withdraw_exception(thread) ((void)PyThreadState_SetAsyncExc(thread, NULL))
-
 #endif

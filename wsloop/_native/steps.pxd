@@ -3,5 +3,4 @@ cdef extern from "steps.h":
     object raising "ws_raising"(object exception)
     object resume "ws_resume"(object coroutine, object exception, int headroom)
     void disown "ws_disown"(object root)
-    void withdraw_exception "ws_withdraw_exception"(unsigned long thread)
     Py_ssize_t reference_count "Py_REFCNT"(object value)

@@ -16,7 +16,8 @@ import cython
 if not cython.compiled:
     from collections.abc import Callable
 
-    from wsloop._native.objects import check_signals, raise_in_thread
+    from wsloop._native.interrupts import raise_in_thread
+    from wsloop._native.objects import check_signals
     from wsloop._native.system import (
         atomic,
         back_off,
