@@ -277,15 +277,14 @@ def test_idle_threads_do_not_wake(parallel):
 def test_a_step_of_many_short_stretches_stalls_no_timer():
     async def busy():
         loop, fired = asyncio.get_running_loop(), []
+        done = loop.create_future()
+        done.set_result(None)
         for number in range(12):
             loop.call_later(0.002, fired.append, number)
             await asyncio.sleep(0)
             while number not in fired:
-                await nothing()
+                await done  # Takes the lock and drops it, without suspending.
         return fired
-
-    async def nothing():
-        pass
 
     async def main():
         return await asyncio.create_task(busy())

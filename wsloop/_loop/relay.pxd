@@ -40,6 +40,7 @@ cdef class Relay:
 
     cdef void put_down(self) noexcept
     cdef void pick_up(self, driver) noexcept
+    cdef bint has_lain_long(self) noexcept
     cdef void pass_home(self) noexcept
     @cython.locals(offer=Offer)
     cdef int offer(self) except -1

@@ -43,9 +43,7 @@ class RelayThread(StepThread):
             self.keeps_wakes = True
             if expect_long:
                 self.relay.offer()
-        elif self.relay.driver is None and (
-            expect_long or monotonic_ns() - peek(self.relay.lying_since) >= LYING_TOO_LONG_NS
-        ):
+        elif self.relay.driver is None and (expect_long or self.relay.has_lain_long()):
             self.relay.offer()  # A step of many short stretches never draws the monitor.
         return 0
 
@@ -106,6 +104,10 @@ class Relay:
         self.driver = driver
         self.steps.poller_is_worker = driver is not CALLING_THREAD
         publish(self.lying_since, 0)
+
+    def has_lain_long(self) -> bool:
+        since: int = cython.cast(cython.longlong, peek(self.lying_since))
+        return monotonic_ns() - since >= LYING_TOO_LONG_NS
 
     def pass_home(self) -> None:
         self.pick_up(CALLING_THREAD)
