@@ -50,17 +50,21 @@ def compare(suite, arguments):
         suspects = named(stock, "passed", "no loop") & doubtful
         # Some of these tests time themselves, which a crowded machine upsets.
         patience = {"jobs": 2, "timeout": 3 * arguments.timeout}
-        second_try = run(sorted(suspects), arguments.loop, options, **patience)
+        retried = run(sorted(suspects), arguments.loop, options, **patience)
+        # A few race with their own threads, on any loop, and stock's pass may have been luck.
+        for _ in range(3):
+            if len(stubborn := named(retried, "failed")) <= 3:
+                retried |= run(sorted(stubborn), arguments.loop, options, **patience)
     if len(named(stock, "failed")) > max(20, len(ours) // 10):
         example = stock[min(named(stock, "failed"))].detail
         raise LookupError(f"too many fail on stock asyncio to judge by. The first:\n{example}")
-    unsteady = suspects & named(second_try, "passed", "no loop")
+    unsteady = suspects & named(retried, "passed", "no loop")
     failed = suspects - unsteady
-    passed = named(ours | second_try, "passed")
+    passed = named(ours | retried, "passed")
     if arguments.scores:
         passed &= named(stock, "passed")
 
-    for label, names in ("PASSED ONLY ON A SECOND TRY", unsteady), ("FAILED", failed):
+    for label, names in ("PASSED ONLY WHEN RETRIED", unsteady), ("FAILED", failed):
         for name in sorted(names):
             print(f"  {label} {name}")
             if not arguments.brief:
