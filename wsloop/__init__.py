@@ -1,5 +1,6 @@
 """tokio's work-stealing scheduler for asyncio."""
 
+from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
@@ -15,7 +16,10 @@ from wsloop._loop.loop import WSLoop
 from wsloop._running import install, new_event_loop, run
 from wsloop._tasks import block_in_place, parallel, serial, spawn, spawn_blocking, yield_now
 
+__version__ = "0.1.0"
 __all__ = [
+    "CancellationToken",
+    "JoinSet",
     "WSLoop",
     "block_in_place",
     "explain",
@@ -23,6 +27,7 @@ __all__ = [
     "new_event_loop",
     "parallel",
     "run",
+    "select",
     "serial",
     "spawn",
     "spawn_blocking",
@@ -38,14 +43,23 @@ if _TYPE_CHECKING:
     from typing import Unpack
 
     from wsloop._options import LoopOptions
+    from wsloop.sync._joinset import JoinSet
+    from wsloop.sync._race import CancellationToken, select
 
     class WSPolicy(asyncio.DefaultEventLoopPolicy):
         def __init__(self, **options: Unpack[LoopOptions]) -> None: ...
 
     EventLoopPolicy = WSPolicy
 else:
+    # Imported on first use, so that a program that only wants the loop does not pay for them.
+    _TOOLKIT = {"CancellationToken": "_race", "JoinSet": "_joinset", "select": "_race"}
 
     def __getattr__(name: str) -> object:
+        if name in ("fs", "sync"):
+            return _import_module(f"wsloop.{name}")
+        if name in _TOOLKIT:
+            globals()[name] = getattr(_import_module(f"wsloop.sync.{_TOOLKIT[name]}"), name)
+            return globals()[name]
         if name not in ("WSPolicy", "EventLoopPolicy"):
             raise AttributeError(f"module 'wsloop' has no attribute {name!r}")
         try:

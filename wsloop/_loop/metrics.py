@@ -60,6 +60,7 @@ class Metrics:
     blocking_queue_depth: int
     spawned_tasks_count: int
     remote_schedule_count: int
+    budget_forced_yield_count: int
     io_driver_fd_registered_count: int
     io_driver_fd_deregistered_count: int
     io_driver_ready_count: int
@@ -132,6 +133,7 @@ def measure(loop: Any) -> Metrics:
         **loop._pool.gauges(),
         spawned_tasks_count=runtime.steps.spawned_count() if runtime else 0,
         remote_schedule_count=runtime.shared.remote_schedule_count() if runtime else 0,
+        budget_forced_yield_count=loop._instruments.forced_yields.value(),
         io_driver_fd_registered_count=loop._driver.registered,
         io_driver_fd_deregistered_count=loop._driver.deregistered,
         io_driver_ready_count=loop._driver.ready_count,

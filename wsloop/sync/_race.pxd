@@ -1,0 +1,30 @@
+cimport cython
+
+from wsloop._native.system cimport *
+from wsloop.sync._mpsc cimport OneshotReceiver
+from wsloop.sync._parking cimport Parking
+from wsloop.sync._wait cimport FINISHED, PENDING, READY, Resource, Wait
+
+cdef int WITH_INDEX, WITHOUT_RESULT
+cdef object getrandbits
+
+@cython.final
+cdef class Race(Resource):
+    cdef list entrants
+    cdef Py_ssize_t start_at, winner
+
+    @cython.locals(entrant=Wait)
+    cdef int retire(self) except -1
+
+@cython.final
+cdef class Flag(Resource):
+    cdef atomic is_set
+
+@cython.trashcan(True)
+cdef class CancellationToken:
+    cdef Flag flag
+    cdef CancellationToken parent
+    cdef object __weakref__
+
+@cython.locals(race=Race, entrant=Wait)
+cdef Wait start_race(list entrants, Py_ssize_t start_at, int operation, str name)

@@ -1,0 +1,71 @@
+cimport cython
+
+from wsloop._guard.thread cimport GuardedThread, stepping_thread
+from wsloop._home.home cimport BUDGET, Home
+from wsloop._native.system cimport *
+from wsloop.sync._parking cimport Parking, new_parking
+from wsloop.sync._resumable cimport *
+
+cdef int PENDING, READY, CLOSED, LAGGED
+cdef uint64_t FINISHED, FRESH, STARTED, RUNNING
+cdef object get_running_loop
+
+cdef class Resource:
+    cdef mutex guard
+    cdef Queue waiting, woken
+    cdef Home home
+    cdef atomic has_home
+    cdef object __weakref__
+
+    cdef int attempt(self, Wait wait) except -1
+    cdef int withdraw(self, Wait wait) except -1
+    cdef conclude(self, Wait wait, int outcome)
+    cdef int poll(self, Wait wait, Parking parking) except -1
+    cdef int abandon(self, Wait wait) except -1
+    cdef Wait start(self, int operation, str name)
+    @cython.locals(wait=Wait)
+    cdef Wait blank(self, int operation)
+    cdef try_now(self, Wait wait)
+    cdef void hold(self) noexcept
+    @cython.locals(wait=Wait, parking=Parking)
+    cdef int let_go(self) except -1
+    cdef void signal(self, Wait wait) noexcept
+    cdef void signal_all(self, Queue queue) noexcept
+    cdef Home running_home(self, GuardedThread thread)
+
+@cython.final
+cdef class Queue:
+    cdef Wait first, last
+
+    cdef int add(self, Wait wait) noexcept
+    cdef void link(self, Wait wait, Wait before) noexcept
+
+cdef class Party:
+    cdef Py_ssize_t queued
+
+@cython.final
+cdef class Wait:
+    cdef atomic state
+    cdef Resource resource
+    cdef Party party
+    cdef str name
+    cdef int operation
+    cdef bint free, impatient, iterates, enters, has_yielded, signalled
+    cdef object value, entered
+    cdef int64_t wanted, held
+    cdef Queue queue
+    cdef Wait previous, following
+    cdef Parking parking
+
+    cdef void unlink(self) noexcept
+    cdef uint64_t claim(self) except? 0
+    cdef int give_up(self) except -1
+    cdef Wait as_next(self)
+
+@cython.locals(wait=Wait, thread=GuardedThread)
+cdef resume(instance, int *suspends)
+cdef bint has_budget(GuardedThread thread, Home home) noexcept
+cdef void charge(GuardedThread thread, Home home) noexcept
+cdef int force_yield(GuardedThread thread, Home home) except -1
+@cython.locals(wait=Wait)
+cdef Wait finished_wait()

@@ -1,0 +1,431 @@
+"""The one way to wait that every primitive shares.
+
+A *resource* has a mutex and queues of *waits*. A wait is one operation, and its own awaitable.
+
+1. Each time the task runs it, the resource attempts it under the mutex. If it cannot happen yet,
+   the wait joins a queue and the task suspends on a `Parking`.
+2. Whoever changes the resource signals waits, which moves them to its `woken` queue. `let_go`
+   empties that queue and wakes each task, with the mutex released.
+3. Values change hands only in an attempt, by the task itself. Permits and notifications are set
+   aside for a wait, and passed on if it is abandoned. So a cancellation loses nothing.
+
+Under the mutex, no code may raise, build a container or drop a last reference: a finalizer
+could run and come back for the mutex.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import warnings
+
+import cython
+
+if not cython.compiled:
+    from typing import Any
+
+    from wsloop._guard.thread import GuardedThread, stepping_thread
+    from wsloop._home.home import BUDGET, Home
+    from wsloop._native.system import (
+        atomic,
+        compare_and_swap,
+        get_thread_cell,
+        load,
+        mutex,
+        mutex_init,
+        mutex_lock,
+        mutex_unlock,
+        peek,
+        publish,
+        set_thread_cell,
+    )
+    from wsloop.sync._parking import Parking, new_parking
+    from wsloop.sync._resumable import flag, make_resumable
+
+# The outcomes of an attempt.
+PENDING = 0
+READY = 1
+CLOSED = 2
+LAGGED = 3
+
+# The states of a wait.
+FINISHED = 0
+FRESH = 1
+STARTED = 2
+RUNNING = 3  # Whoever set this owns the wait's own fields.
+
+get_running_loop = asyncio._get_running_loop
+
+
+class Resource:
+    if not cython.compiled:
+        guard: mutex  # Guards the queues, and the state of each subclass.
+        waiting: Queue
+        woken: Queue
+        home: Home | None  # Of the first wsloop loop to use this. Set once, before has_home.
+        has_home: atomic  # Its publish hands on home; partner: the load in running_home.
+
+    def __cinit__(self) -> None:
+        mutex_init(self.guard)
+        self.waiting = Queue.__new__(Queue)
+        self.woken = Queue.__new__(Queue)
+
+    # For subclasses.
+
+    def attempt(self, wait: Wait) -> int:
+        """Under the mutex: do the operation, or `add` the wait to a queue. Return the outcome."""
+        return READY
+
+    def withdraw(self, wait: Wait) -> int:
+        """Under the mutex: the wait has left its queue for good. Pass on what it was given."""
+        return 0
+
+    def conclude(self, wait: Wait, outcome: int) -> Any:
+        """With the mutex released: return the operation's result, or raise its error."""
+        return wait.value
+
+    # The protocol.
+
+    def poll(self, wait: Wait, parking: Parking | None) -> int:
+        mutex_lock(self.guard)
+        earlier = wait.parking  # noqa: F841 (it must outlive the mutex)
+        try:
+            if wait.queue is self.woken:
+                wait.unlink()
+            outcome = self.attempt(wait)
+            if outcome != PENDING:
+                wait.unlink()
+            wait.parking = parking
+        finally:
+            self.let_go()
+        return outcome
+
+    def abandon(self, wait: Wait) -> int:
+        mutex_lock(self.guard)
+        wait.unlink()
+        self.withdraw(wait)
+        return self.let_go()
+
+    def blank(self, operation: int) -> Wait:
+        wait: Wait = Wait.__new__(Wait)
+        wait.resource = self
+        wait.operation = operation
+        wait.wanted = 1
+        return wait
+
+    def start(self, operation: int, name: str) -> Wait:
+        wait = self.blank(operation)
+        wait.name = name
+        publish(wait.state, FRESH)
+        return wait
+
+    def try_now(self, wait: Wait) -> Any:
+        """For a blank wait. It joins no queue, so `conclude` may be told PENDING."""
+        wait.impatient = True
+        return self.conclude(wait, self.poll(wait, None))
+
+    def hold(self) -> None:
+        mutex_lock(self.guard)
+
+    def let_go(self) -> int:
+        while self.woken.first is not None:
+            wait: Wait | None = self.woken.first
+            parking = self.woken.first.parking
+            self.woken.first.unlink()
+            is_last = self.woken.first is None
+            mutex_unlock(self.guard)
+            if parking is not None:
+                parking.wake()
+            if is_last:
+                return 0
+            wait = parking = None  # noqa: F841 (these must go while the mutex is free)
+            mutex_lock(self.guard)
+        mutex_unlock(self.guard)
+        return 0
+
+    def signal(self, wait: Wait) -> None:
+        wait.unlink()
+        wait.signalled = True
+        self.woken.link(wait, None)
+
+    def signal_all(self, queue: Queue) -> None:
+        while queue.first is not None:
+            wait = queue.first
+            self.signal(wait)
+
+    def running_home(self, thread: GuardedThread | None) -> Home | None:
+        """Asking asyncio would cost more than a whole ready operation."""
+        home = self.home if load(self.has_home) else None
+        if home is not None and (home.lock.held() if thread is None else home.loop is thread.loop):
+            return home
+        found = getattr(get_running_loop(), "_home", None)
+        if not isinstance(found, Home):
+            return None
+        mutex_lock(self.guard)
+        if not peek(self.has_home):
+            self.home = found
+            publish(self.has_home, 1)
+        mutex_unlock(self.guard)
+        return found
+
+
+class Queue:
+    """Waits in order of arrival, linked through themselves. Under their resource's mutex."""
+
+    if not cython.compiled:
+        first: Wait | None
+        last: Wait | None
+
+    def add(self, wait: Wait) -> int:
+        """One that was woken in vain keeps its turn."""
+        if wait.queue is None and not wait.impatient:
+            self.link(wait, self.first if wait.signalled else None)
+        wait.signalled = False
+        return PENDING
+
+    def link(self, wait: Wait, before: Wait | None) -> None:
+        wait.queue = self
+        wait.following = before
+        if before is None:
+            wait.previous = self.last
+            self.last = wait
+        else:
+            wait.previous = before.previous
+            before.previous = wait
+        if wait.previous is None:
+            self.first = wait
+        else:
+            wait.previous.following = wait
+        if wait.party is not None:
+            wait.party.queued += 1
+
+
+class Party:
+    """One of a resource's users. Its waits keep it alive."""
+
+    if not cython.compiled:
+        queued: int  # How many of its waits are in a queue. Under the resource's mutex.
+
+
+class Wait:
+    """An operation that may have to wait. Await it once, or use it as a coroutine."""
+
+    if not cython.compiled:
+        state: atomic  # Each publish hands on its own fields; partner: the swap in claim.
+        # Set before it is handed out:
+        resource: Resource
+        party: Party | None
+        name: str
+        operation: int
+        wanted: int
+        free: bool  # It costs no budget.
+        impatient: bool
+        iterates: bool  # Closed ends an `async for`.
+        enters: bool  # Its result is a context manager.
+        # For whoever runs it:
+        value: Any  # The argument, then the result.
+        entered: Any
+        has_yielded: bool
+        # Under the resource's mutex:
+        held: int
+        signalled: bool
+        queue: Queue | None
+        previous: Wait | None
+        following: Wait | None
+        parking: Parking | None
+
+    def unlink(self) -> None:
+        """The caller has a reference to the wait."""
+        queue = self.queue
+        if queue is None:
+            return
+        if self.previous is None:
+            queue.first = self.following
+        else:
+            self.previous.following = self.following
+        if self.following is None:
+            queue.last = self.previous
+        else:
+            self.following.previous = self.previous
+        self.queue = self.previous = self.following = None
+        if self.party is not None:
+            self.party.queued -= 1
+
+    def claim(self) -> int:
+        """Return the state that it was in."""
+        state = peek(self.state)
+        if state in (FINISHED, RUNNING) or not compare_and_swap(self.state, state, RUNNING):
+            raise RuntimeError(f"{self.name}() can be awaited only once; call it again instead")
+        return state
+
+    def give_up(self) -> int:
+        """For the wait's claimant."""
+        try:
+            if self.resource is not None:
+                self.resource.abandon(self)
+        finally:
+            publish(self.state, FINISHED)
+        return 0
+
+    def as_next(self) -> Wait:
+        self.iterates = True
+        return self
+
+    def __await__(self) -> Any:
+        if peek(self.state) == STARTED and self.has_yielded:
+            raise RuntimeError(
+                f"another task is awaiting this {self.name}(); call it again instead"
+            )
+        return self
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        suspends = cython.declare(flag)
+        suspends[0] = False
+        value = resume(self, suspends)
+        if suspends[0]:
+            return value
+        raise StopIteration(value)
+
+    def send(self, value: object) -> Any:
+        return next(self)
+
+    def throw(self, error: Any, value: Any = None, traceback: Any = None) -> Any:
+        self.close()
+        if value is not None:
+            error = value if isinstance(value, BaseException) else error(value)
+        try:
+            raise error if traceback is None else error.with_traceback(traceback)
+        finally:
+            error = value = None
+
+    def close(self) -> None:
+        """Give up the operation, if it has not happened."""
+        if peek(self.state) != FINISHED:
+            self.claim()
+            self.give_up()
+
+    def enable(self) -> bool:
+        """Join a Notify's queue before being awaited. Return whether it is notified already."""
+        if self.name != "Notify.notified":
+            raise TypeError(f"only Notify.notified() can be enabled, not {self.name}()")
+        self.claim()
+        try:
+            return self.has_yielded is False and self.resource.poll(self, None) != PENDING
+        finally:
+            publish(self.state, STARTED)
+
+    def __aenter__(self) -> Any:
+        if not self.enters:
+            self.close()
+            raise TypeError(f"{self.name}() holds nothing to release; await it instead")
+        self.entered = True
+        return self
+
+    def __aexit__(self, kind: object, error: object, traceback: object) -> Any:
+        self.entered.release()
+        return finished_wait()
+
+    def __del__(self) -> None:
+        state = peek(self.state)
+        if state == STARTED:
+            self.close()
+        elif state == FRESH and self.resource is not None:
+            warnings.warn(f"{self.name}() was never awaited", RuntimeWarning, stacklevel=1)
+
+    def __repr__(self) -> str:
+        return f"<{self.name}()>"
+
+    # For inspect.getcoroutinestate, which anyio asks before it cancels a task.
+
+    @property
+    def cr_running(self) -> bool:
+        return peek(self.state) == RUNNING
+
+    @property
+    def cr_suspended(self) -> bool:
+        return peek(self.state) == STARTED
+
+    @property
+    def cr_frame(self) -> None:
+        return None
+
+
+def finished_wait() -> Wait:
+    """An awaitable for what is done already."""
+    wait: Wait = Wait.__new__(Wait)
+    wait.name = "__aexit__"
+    publish(wait.state, FRESH)
+    return wait
+
+
+def resume(instance: Any, suspends: list[int]) -> Any:
+    wait: Wait = cython.cast(Wait, instance)
+    wait.claim()
+    resource = wait.resource
+    if resource is None:
+        publish(wait.state, FINISHED)
+        return None
+    thread = stepping_thread()
+    try:
+        home = None if wait.free else resource.running_home(thread)
+        if not (wait.free or wait.has_yielded or has_budget(thread, home)):
+            force_yield(thread, home)
+            parking = None
+            outcome = PENDING
+        else:
+            outcome = resource.poll(wait, None)
+            if outcome == PENDING:
+                parking = new_parking(resource.running_home(thread) if wait.free else home)
+                outcome = resource.poll(wait, parking)
+    except BaseException:
+        wait.give_up()
+        raise
+    if outcome == PENDING:
+        if home is None:
+            set_thread_cell(0)
+        suspends[0] = wait.has_yielded = True
+        publish(wait.state, STARTED)
+        return parking
+    publish(wait.state, FINISHED)
+    if not wait.free:
+        charge(thread, home)
+    if wait.iterates and outcome == CLOSED:
+        raise StopAsyncIteration
+    result = resource.conclude(wait, outcome)
+    if wait.entered is not None:
+        wait.entered = result
+    return result
+
+
+# The cooperative budget. wsloop refills it for each step. On another loop, this thread's cell
+# counts the operations since one of ours last suspended.
+
+
+def has_budget(thread: GuardedThread | None, home: Home | None) -> bool:
+    if thread is not None:
+        return thread.budget > 0
+    return cython.cast(cython.int, get_thread_cell()) < BUDGET if home is None else home.budget > 0
+
+
+def charge(thread: GuardedThread | None, home: Home | None) -> None:
+    if thread is not None:
+        thread.budget -= 1
+    elif home is not None:
+        home.budget -= 1
+    else:
+        set_thread_cell(get_thread_cell() + 1)
+
+
+def force_yield(thread: GuardedThread | None, home: Home | None) -> int:
+    if home is not None:
+        home.loop._instruments.forced_yields.add()
+    if thread is not None:
+        route = thread.loop._steps.route_of(thread.task)
+        if route is not None:
+            route.deferred = True
+    return 0
+
+
+make_resumable(Wait, resume)
