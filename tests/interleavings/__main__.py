@@ -4,6 +4,8 @@ import argparse
 import gc
 import importlib
 import importlib.util
+import os
+import random
 import sys
 
 from tests.interleavings.build import build
@@ -51,6 +53,8 @@ def main():
     for name in set(options.names) - set(choices):
         parser.error(f"no scenario is called {name!r}; choose from {', '.join(choices)}")
 
+    # Only one thread runs at a time, and a turn passes far sooner within one CPU.
+    os.sched_setaffinity(0, [random.choice(list(os.sched_getaffinity(0)))])
     take_control()
     gc.disable()  # A finalizer would add steps of its own, so that a seed did not repeat.
     for name in options.names or GROUPS:

@@ -232,7 +232,24 @@ class Controller:
 controller = Controller()
 controller.begin(0)
 sys.interleaver = controller
-point, until = controller.point, controller.until
+ctypes.pythonapi.PyThreadState_Get.restype = ctypes.c_void_p
+
+
+def unseen_by_the_guard(method):
+    """As in hooks.h. Otherwise the guard could go for the loop lock in the middle of a switch."""
+
+    def call(*arguments):
+        state = ctypes.c_void_p(ctypes.pythonapi.PyThreadState_Get())
+        ctypes.pythonapi.PyThreadState_EnterTracing(state)
+        try:
+            return method(*arguments)
+        finally:
+            ctypes.pythonapi.PyThreadState_LeaveTracing(state)
+
+    return call
+
+
+point, until = unseen_by_the_guard(controller.point), unseen_by_the_guard(controller.until)
 
 
 class Lock:
@@ -263,8 +280,8 @@ class Lock:
 
 def take_control():
     """Once wsloop is imported. From here on, this process's threads take turns."""
-    threading.Thread.start = lambda thread: controller.start(thread)
-    threading.Thread.join = lambda thread: controller.join(thread)
+    threading.Thread.start = unseen_by_the_guard(controller.start)
+    threading.Thread.join = unseen_by_the_guard(controller.join)
     threading.excepthook = lambda caught: controller.fail_with(caught.exc_value)
     stand_ins = {"Lock": Lock, "RLock": lambda: Lock(reentrant=True)}
     for name, module in list(sys.modules.items()):
