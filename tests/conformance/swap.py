@@ -22,7 +22,10 @@ class Swap:
                 if selector is not None:
                     selector.close()
                 swap.loops_made += 1
-                return swap.factory()
+                loop = swap.factory()
+                if not hasattr(loop, "_default_executor"):
+                    loop._default_executor = None  # CPython's clean-up reads it after each test.
+                return loop
 
         class SwappedLoop(stock, metaclass=LikeStock):
             pass
