@@ -12,7 +12,7 @@ from tests.interleavings.build import build
 from tests.interleavings.controller import controller, take_control
 from tests.interleavings.mutants import MUTANTS
 
-GROUPS = ["scheduler", "loop"]
+GROUPS = ["scheduler", "loop", "channels"]
 
 
 class HookedFinder:

@@ -22,6 +22,7 @@ SCHEDULER = "deque idle injector job lock monitor parker shared thread worker"
 MODULES = [
     *(f"_scheduler/{name}" for name in SCHEDULER.split()),
     *("_guard/thread", "_home/inbox", "_io/pollers", "_loop/relay", "_loop/steps", "_loop/turns"),
+    *("sync/_parking", "sync/_race", "sync/_wait"),
 ]
 
 
@@ -44,9 +45,10 @@ def compile_with_hooks(module, source):
         compiler = shlex.split(os.environ.get("CC", "cc"))
         flags = ["-shared", "-fPIC", "-O0", "-fwrapv", "-DNDEBUG", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
         folders = ["-I", NATIVE, "-I", sysconfig.get_path("include"), "-include", HOOKS]
+        folders += ["-iquote", (ROOT / "wsloop" / module).parent]
         subprocess.run([*compiler, *flags, *folders, source, "-o", output], check=True)
 
-    inputs = [source, HOOKS, *sorted(NATIVE.glob("*.h")), sys.version]
+    inputs = [source, HOOKS, *sorted(ROOT.glob("wsloop/**/*.h")), sys.version]
     return cached(module, ".so", inputs, make)
 
 

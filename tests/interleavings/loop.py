@@ -18,7 +18,7 @@ def new_loop(**options):
 
 def any_mode(random):
     """Spawned tasks alone on the workers, or whole-app mode, where they drive the loop too."""
-    return {"workers": random.choice([1, 2]), "parallel": random.choice(["auto", [__name__]])}
+    return {"workers": random.choice([1, 2]), "parallel": random.choice(["auto", ["tests"]])}
 
 
 def call_from_another_thread_wakes_the_loop(random):

@@ -40,6 +40,13 @@ MUTANTS = {
         "call_from_another_thread_wakes_the_loop",
         "deadlock",
     ),
+    "early-wake-up-forgotten": Mutant(
+        "sync/_parking",
+        "if compare_and_swap(self.state, UNARMED, WOKEN):",
+        "if load(self.state) == UNARMED:",
+        "thread_wakes_a_task_that_is_about_to_wait",
+        "deadlock",
+    ),
     "release-wakes-nobody": Mutant(
         "_scheduler/lock",
         "-LOCKED) & SLEEPER:",

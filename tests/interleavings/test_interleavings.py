@@ -22,7 +22,7 @@ def explore(*arguments):
     return result.returncode, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize(("group", "seeds"), [("scheduler", 150), ("loop", 60)])
+@pytest.mark.parametrize(("group", "seeds"), [("scheduler", 150), ("loop", 60), ("channels", 60)])
 def test_scenarios_hold(group, seeds):
     status, output = explore(group, f"--seeds={seeds}")
     assert status == 0, output
