@@ -17,6 +17,9 @@ from pathlib import Path
 import pytest
 
 import wsloop
+import wsloop.anyio
+from wsloop._loop.metrics import Metrics, WorkerMetrics
+from wsloop._options import LoopOptions
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(
@@ -66,3 +69,20 @@ def test_example(code, key, value, request, tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     # asyncio only logs these, so they would not show in the exit code.
     assert not re.search("Traceback|never awaited|was destroyed", result.stderr), result.stderr
+
+
+def test_reference_has_every_public_name_and_option():
+    modules = wsloop, wsloop.anyio, wsloop.fs, wsloop.sync, wsloop.time
+    names = {name for module in modules for name in module.__all__}
+    names |= set(LoopOptions.__annotations__)
+    for module in modules:
+        for kind in (getattr(module, name) for name in module.__all__):
+            if isinstance(kind, type) and not issubclass(kind, (wsloop.WSLoop, Exception)):
+                names |= {name for name in vars(kind) if not name.startswith("_")}
+    assert names - set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text())) == set()
+
+
+def test_metrics_page_has_every_field():
+    page = (ROOT / "docs/metrics.md").read_text()
+    fields = [*Metrics.__annotations__, *WorkerMetrics.__annotations__]
+    assert [name for name in fields if f"`{name}`" not in page] == []
