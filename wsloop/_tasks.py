@@ -60,7 +60,13 @@ def block_in_place(function: Callable[..., T], /, *args: Any) -> T:
             "block_in_place would stall the whole loop here: it works only in parallel code, "
             "such as a task from wsloop.spawn. Use `await wsloop.spawn_blocking(...)` instead"
         )
-    thread.loop._runtime.crew.relieve(thread)
+    # Making a thread can take the loop lock, and a worker moves only from a thread without it.
+    # The new thread is then a spare for the next try, unless another worker gets it first.
+    for _ in range(len(thread.loop._runtime.workers) + 1):
+        thread.loop._runtime.crew.relieve(thread)
+        if not thread.locked:
+            break
+        thread.unlock_to_block()
     return function(*args)
 
 

@@ -15,6 +15,8 @@ async def wrapped(awaitable):
     return await awaitable
 
 
+# A `wrapped` loser that never starts cannot close what it was given, as with any coroutine.
+pytestmark = pytest.mark.filterwarnings("ignore:.*was never awaited")
 either_way = pytest.mark.parametrize("wrap", [lambda wait: wait, wrapped], ids=["inline", "tasks"])
 
 
@@ -81,6 +83,28 @@ async def test_timeout_that_comes_after_the_winner_is_withdrawn(start):
         return result, timeout.expired()
 
     assert await start(race()) == ((1, "won"), True)
+
+
+def test_cancellation_that_comes_after_the_winner_is_only_put_off(run_in_each_mode):
+    results = []
+
+    async def cancel_on_losing(task):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            task.cancel("why")
+
+    async def race():
+        loser = cancel_on_losing(asyncio.current_task())
+        results.append(await select(loser, asyncio.sleep(0, "won"), biased=True))
+        await asyncio.Event().wait()
+
+    async def main():
+        with pytest.raises(asyncio.CancelledError, match="why"):
+            await wsloop.spawn(race())
+
+    run_in_each_mode(main())
+    assert results == [(1, "won")]
 
 
 async def test_losers_end_first_but_tasks_and_futures_run_on():

@@ -40,9 +40,7 @@ async def under_cancellation(*coroutines):
     tasks = [wsloop.spawn(run(coroutine)) for coroutine in coroutines]
     await started.acquire(len(tasks))
     await keep_cancelling(tasks)
-    assert [task.exception() for task in tasks if not task.cancelled()].count(None) == sum(
-        not task.cancelled() for task in tasks
-    )
+    assert not any(task.exception() for task in tasks if not task.cancelled())
     assert len(results) == len(tasks)
     return results
 
@@ -288,15 +286,17 @@ def test_task_on_a_ready_channel_cannot_starve_its_worker(parallel):
     assert wsloop.run(main(), workers=1, parallel=parallel) >= 1
 
 
-@pytest.mark.options(workers=1)
-async def test_eight_tasks_block_in_place_at_once_on_one_worker():
+@pytest.mark.parametrize("parallel", ["auto", True])
+def test_eight_tasks_block_in_place_at_once_on_one_worker(parallel):
     barrier = threading.Barrier(8)
 
     async def block():
-        return wsloop.block_in_place(barrier.wait, 30)
+        return wsloop.block_in_place(barrier.wait, 5)  # Too soon for the monitor to free all.
 
-    places = await asyncio.gather(*(wsloop.spawn(block()) for _ in range(8)))
-    assert sorted(places) == list(range(8))
+    async def main():
+        return await asyncio.gather(*(wsloop.spawn(block()) for _ in range(8)))
+
+    assert sorted(wsloop.run(main(), workers=1, parallel=parallel)) == list(range(8))
 
 
 async def test_block_in_place_points_to_spawn_blocking():
