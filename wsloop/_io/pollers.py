@@ -56,6 +56,10 @@ class Poller:
     def token(self, index: int) -> int:
         raise NotImplementedError
 
+    def read_cached(self, path: str) -> bytes | None:
+        """A whole file, if this poller can read it without waiting. Any failure gives None."""
+        return None
+
     def after_fork(self) -> None:
         """In the child, let go of what is shared with the parent. Watches may be forgotten."""
 

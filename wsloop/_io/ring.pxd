@@ -3,7 +3,7 @@ cimport cython
 from wsloop._io.pollers cimport Epoll, os_error
 from wsloop._io.uring cimport *
 
-cdef int SLOTS, SLOT_SIZE
+cdef int SLOTS, SLOT_SIZE, FILE_ROOM
 
 @cython.final
 cdef class Ring:
@@ -14,7 +14,6 @@ cdef class Ring:
     cdef Py_ssize_t searches
     cdef bint usable
     cdef readonly Py_ssize_t batches
-    cdef object __weakref__
 
     cdef void add(self, int fd) noexcept
     cdef void run(self) noexcept

@@ -3,12 +3,13 @@
 No request outlives the call that submits it. So the kernel never keeps a closed socket open or
 fills a buffer later, and there is nothing to cancel. Writes do not go through the ring: to
 batch them is to hold them back, and asyncio has sent a write by the time that it returns.
+Files do, but only those that can be read without waiting.
 """
 
 from __future__ import annotations
 
 import os
-import weakref
+import sys
 
 import cython
 
@@ -22,13 +23,13 @@ if not cython.compiled:
         uring_close,
         uring_open,
         uring_prepare_receive,
+        uring_read_cached,
         uring_run,
     )
 
 SLOTS = 64  # The length of Ring.results.
 SLOT_SIZE = 16 * 1024
-
-_rings: weakref.WeakValueDictionary[int, Ring] = weakref.WeakValueDictionary()
+FILE_ROOM = 256 * 1024  # A larger copy would hold up the loop for longer than a thread costs it.
 
 
 class Ring:
@@ -49,7 +50,6 @@ class Ring:
         if result < 0:
             raise os_error(result)
         self.usable = True
-        _rings[id(self)] = self
 
     def __dealloc__(self) -> None:
         uring_close(self.state)
@@ -86,15 +86,22 @@ class Uring(Epoll):
         self.ring = Ring()
         super().__init__(bell_fd)
 
+    def read_cached(self, path: str) -> bytes | None:
+        name = os.fsencode(path)
+        ring = self.ring
+        if not ring.usable or b"\0" in name:
+            return None
+        size = uring_read_cached(ring.state, name, memory_of(ring.storage), FILE_ROOM)
+        if not size:
+            return None
+        data = copy_bytes(memory_of(ring.storage), size)
+        sys.audit("open", path, "r", os.O_RDONLY | os.O_CLOEXEC)
+        return data
+
+    def after_fork(self) -> None:
+        self.ring.close()  # The queues are shared memory, and stay the parent's.
+        super().after_fork()
+
     def close(self) -> None:
         self.ring.close()
         super().close()
-
-
-def _after_fork_in_child() -> None:
-    """The queues are shared memory, and stay the parent's."""
-    for ring in list(_rings.values()):
-        ring.close()
-
-
-os.register_at_fork(after_in_child=_after_fork_in_child)

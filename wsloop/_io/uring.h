@@ -109,12 +109,78 @@ static inline void ws_uring_run(ws_uring ring, int *results)
     }
 }
 
+#if __has_include(<linux/openat2.h>)
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#endif
+
+#if defined(RESOLVE_CACHED) && defined(RWF_NOWAIT)
+#define WS_READS_FILES
+
+/* Nothing else may have been prepared. */
+static inline int ws_uring_call(ws_uring ring, struct io_uring_sqe request)
+{
+    int result = -EAGAIN;
+    ring->requests[ring->prepared++ & (ring->layout.sq_entries - 1)] = request;
+    ws_uring_run(ring, &result);
+    return result;
+}
+
+static inline int ws_uring_open_cached(ws_uring ring, const char *path, int flags)
+{
+    struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = RESOLVE_CACHED};
+    return ws_uring_call(ring, (struct io_uring_sqe){
+        .opcode = IORING_OP_OPENAT2,
+        .fd = AT_FDCWD,
+        .addr = (uintptr_t)path,
+        .addr2 = (uintptr_t)&how,
+        .len = sizeof how,
+    });
+}
+
+/* The size of a regular file under `room` bytes, or 0. Those in /proc claim to be empty. */
+static inline int ws_size_if_fit(int fd, int room)
+{
+    struct stat status;
+    return !fstat(fd, &status) && S_ISREG(status.st_mode) && status.st_size < room ? status.st_size : 0;
+}
+
+/* Reads a whole file if that needs no disk, and returns its size; else 0. */
+static inline int ws_uring_read_cached(ws_uring ring, const char *path, char *place, int room)
+{
+    /* Look before opening: to open a FIFO or a device is to act on it. */
+    int fd = ws_uring_open_cached(ring, path, O_PATH);
+    if (fd < 0)
+        return 0;
+    int size = ws_size_if_fit(fd, room);
+    close(fd);
+    if (!size || (fd = ws_uring_open_cached(ring, path, O_RDONLY | O_NONBLOCK)) < 0)
+        return 0;
+    int result = ws_uring_call(ring, (struct io_uring_sqe){
+        .opcode = IORING_OP_READ,
+        .fd = fd,
+        .addr = (uintptr_t)place,
+        .len = room,
+        .rw_flags = RWF_NOWAIT,
+    });
+    size = ws_size_if_fit(fd, room);
+    close(fd);
+    return result == size ? size : 0; /* A short read means that only a part is in memory. */
+}
+#endif
+
 #else
 typedef char ws_uring[1];
 #define ws_uring_open(ring, entries) (-ENOSYS)
 #define ws_uring_close(ring) ((void)0)
 #define ws_uring_prepare_receive(ring, fd, place, size, slot) ((void)0)
 #define ws_uring_run(ring, results) ((void)0)
+#endif
+
+#ifndef WS_READS_FILES
+#define ws_uring_read_cached(ring, path, place, room) 0
 #endif
 
 #endif
