@@ -12,6 +12,12 @@ def test_wrong_arguments_and_use_after_close(run, ours):
     assert (outcome.code, outcome.said) == (0, ["works"]), outcome.errors
 
 
+@pytest.mark.parametrize("mode", ["default"])
+def test_objects_that_were_never_initialised(run):
+    outcome = run("misuse:never_initialised")
+    assert (outcome.code, outcome.said) == (0, ["survived"]), outcome.errors
+
+
 def test_loop_calls_from_other_threads_are_all_carried_out(run, ours):
     outcome = run("misuse:loop_calls_from_other_threads")
     outcome.check(["works", "300 later 6 refused 300 soon 300 task"])

@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import time
+import warnings
 
 from tests.faults.programs.stage import digest, say
 
@@ -129,6 +130,14 @@ async def raised(stage, name, where):
     await wait_for_the_end()
 
 
+def loop_to_abandon(stage):
+    """Its tasks will be destroyed while pending, some before their first step."""
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+    loop = stage.new_loop()
+    loop.set_exception_handler(lambda *_: None)
+    return loop
+
+
 def exit_with_the_loop_stopped(stage):
     """Tasks are pending and steps are under way. A blocking call is waited for."""
 
@@ -137,8 +146,7 @@ def exit_with_the_loop_stopped(stage):
         loop.run_in_executor(None, lambda: (time.sleep(0.05), say("call ended")))
         await stage.still_works()
 
-    loop = stage.new_loop()
-    loop.set_exception_handler(lambda *_: None)  # "Task was destroyed but it is pending".
+    loop = loop_to_abandon(stage)
     loop.run_until_complete(main())
     sys.exit(5)
 
@@ -154,7 +162,7 @@ def exit_with_the_loop_running(stage):
             await reader.readexactly(1)
             chatting.set()
 
-    loop, chatting = stage.new_loop(), threading.Event()
+    loop, chatting = loop_to_abandon(stage), threading.Event()
     threading.Thread(target=loop.run_until_complete, args=(chatter(),), daemon=True).start()
     chatting.wait()
     sys.exit(5)
@@ -172,7 +180,6 @@ def exit_with_a_worker_stuck(stage):
         stage.stuck = stage.start(stuck())
         await asyncio.to_thread(started.wait)
 
-    loop = stage.new_loop()
-    loop.set_exception_handler(lambda *_: None)
+    loop = loop_to_abandon(stage)
     loop.run_until_complete(main())
     sys.exit(5)
