@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import warnings
-from asyncio import current_task
+from asyncio import all_tasks, current_task
 
 import anyio
 import asynclib
@@ -365,6 +365,29 @@ def test_current_task_is_right_on_every_worker_at_once(mode):
         return await asyncio.gather(*tasks) == [({task}, loop) for task in tasks]
 
     assert mode.run(main())
+
+
+def test_all_tasks_lists_those_of_every_thread(mode):
+    meeting = threading.Barrier(4, timeout=WAIT)
+
+    async def make_one(release):
+        meeting.wait()
+        child = asyncio.create_task(release.wait())
+        await asyncio.sleep(0)
+        meeting.wait()
+        return child, all_tasks()
+
+    async def main():
+        release, loop = asyncio.Event(), asyncio.get_running_loop()
+        results = await mode.together(lambda _: make_one(release), 4)
+        expected = {current_task(), *(child for child, _ in results)}
+        views = [all_tasks(), all_tasks(loop), all_tasks(loop=loop), *(seen for _, seen in results)]
+        release.set()
+        return [len(expected - seen) for seen in views]
+
+    assert mode.run(main()) == [0] * 7
+    with pytest.raises(RuntimeError, match="no running event loop"):
+        all_tasks()
 
 
 def test_callbacks_and_tasks_wait_for_a_context_that_is_in_use(mode):

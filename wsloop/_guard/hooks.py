@@ -8,6 +8,7 @@ import sys
 import threading
 from types import CodeType
 
+from wsloop._guard.all_tasks import cover_every_thread
 from wsloop._guard.rules import Rules
 from wsloop._guard.thread import on_collection, stepping_thread
 from wsloop._scheduler.thread import forget_current_thread
@@ -30,6 +31,7 @@ def enable(rules: Rules) -> None:
         adapter.use_rules([*_live, rules])
         if not _live:
             adapter.install()
+            cover_every_thread(True)
             gc.callbacks.append(on_collection)
         _live.append(rules)
 
@@ -43,6 +45,7 @@ def disable(rules: Rules) -> None:
             adapter.use_rules(_live)
         else:
             adapter.uninstall()
+            cover_every_thread(False)
             gc.callbacks.remove(on_collection)
 
 
