@@ -26,11 +26,11 @@ MUTANTS = {
         "deque_gives_each_job_once",
         "not exactly once",
     ),
-    "stretch-only-released": Mutant(
-        "_scheduler/thread",
-        "store(self.worker.stretch_began, now_ns)",
-        "publish(self.worker.stretch_began, now_ns)",
-        "monitor_exposes_the_slot_of_a_stuck_worker",
+    "driver-sleeps-unannounced": Mutant(
+        "_loop/relay",
+        "store(self.home.inbox.sleeping, 1)",
+        "pass",
+        "spawn_from_another_thread_wakes_the_loop",
         "deadlock",
     ),
     "sleeping-only-released": Mutant(
