@@ -1,12 +1,13 @@
 """The ring reads a file only if all of it is in memory. All else is left to the blocking pool."""
 
+import ctypes
 import os
 
 import pytest
 
 from tests.io.support import noise
 
-RWF_NOWAIT = 8  # Some builds of Python lack the name.
+RWF_NOWAIT = 8
 
 
 @pytest.fixture
@@ -22,11 +23,13 @@ def file(tmp_path):
 
 
 def can_read_without_waiting(file):
+    """Through the C library, as some builds of Python lack os.RWF_NOWAIT."""
+    byte = ctypes.c_char()
+    vector = (ctypes.c_size_t * 2)(ctypes.addressof(byte), 1)
     with file.open("rb") as opened:
-        try:
-            return os.preadv(opened.fileno(), [bytearray(1)], 0, RWF_NOWAIT)
-        except OSError:
-            return False
+        return (
+            ctypes.CDLL(None).preadv2(opened.fileno(), vector, 1, ctypes.c_long(0), RWF_NOWAIT) == 1
+        )
 
 
 @pytest.mark.parametrize("size", [1, 4096, 256 * 1024 - 1])
