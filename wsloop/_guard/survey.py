@@ -96,7 +96,10 @@ def _is_installed(module: str, filename: str) -> bool:
     path = Path(filename)
     depth = module.count(".") + (path.stem == "__init__")
     parts = [path, *path.parents]
-    return depth + 1 < len(parts) and parts[depth].name in _installed_files(parts[depth + 1])
+    try:
+        return depth + 1 < len(parts) and parts[depth].name in _installed_files(parts[depth + 1])
+    except OSError:
+        return True  # Out of descriptors, perhaps. Code that we are unsure of keeps the lock.
 
 
 def is_users_own(module: str, filename: str) -> bool:
@@ -163,5 +166,8 @@ class Survey:
             not self.whole_app and any(_within(name, [package]) for name in {*self.marked_modules})
         )
         # A library's helper modules may touch its state, so a library is judged as a whole.
-        scope = Path(filename) if is_the_app else _package_root(module, filename)
+        try:
+            scope = Path(filename) if is_the_app else _package_root(module, filename)
+        except OSError:
+            return Kind.LIBRARY
         return Kind.LIBRARY if _uses_a_loop(scope) else Kind.WATCHED
