@@ -1,5 +1,6 @@
 """Connections that go wrong under parallel tasks."""
 
+import re
 import sys
 
 import pytest
@@ -27,4 +28,5 @@ def test_a_socket_closed_behind_the_loop_fails_at_the_next_write(run):
 def test_the_poller_closed_behind_the_loop_is_an_error(run):
     outcome = run("peers:poller_closed_behind_the_loop")
     assert outcome.code == 1
-    assert "OSError: [Errno 9] Bad file descriptor" in outcome.errors
+    # It is EINVAL if a worker has just opened a file, which got the same number.
+    assert re.search(r"OSError: .* (Bad file descriptor|Invalid argument)", outcome.errors)
