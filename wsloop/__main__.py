@@ -58,8 +58,8 @@ def use_for_every_loop(factory: Callable[[], WSLoop]) -> None:
         _compat.set_policy(type("WSPolicy", (base,), {"new_event_loop": staticmethod(factory)})())
     else:
         vars(asyncio)["new_event_loop"] = vars(asyncio.events)["new_event_loop"] = factory
-    # uvicorn and others ignore the policy, and take uvloop if they can import it.
-    sys.modules["uvloop"] = wsloop
+    # uvicorn and others ignore the policy, and take one of these if they can import it.
+    sys.modules["uvloop"] = sys.modules["zuvloop"] = wsloop
 
 
 def main() -> None:

@@ -77,13 +77,13 @@ def test_fastapi_and_websockets(tmp_path, way):
             line = server.stderr.readline()
             assert line, log
             log += line
-        check_http(f"http://{address[0]}")
-        with connect(f"ws://{address[0]}/reverse", proxy=None) as socket:
-            for size in 1, 200, 500_000:
-                socket.send(noise(size))
-                assert socket.recv() == noise(size)[::-1]
-        server.send_signal(signal.SIGINT)
-        result = programs.finish(server)
+        try:
+            check_http(f"http://{address[0]}")
+            check_websocket(f"ws://{address[0]}")
+        finally:
+            server.send_signal(signal.SIGINT)
+            result = programs.finish(server)
+            print(result.stderr)  # pytest shows it on a failure.
     assert (result.returncode, result.stdout) == (0, "background ran\nlifespan ended\n")
     assert "Traceback" not in result.stderr
 
@@ -98,3 +98,10 @@ def check_http(url):
         body = noise(3 << 20)
         assert client.post("/digest", content=body).json() == hashlib.sha256(body).hexdigest()
         assert list(map(int, client.get("/count").text.split())) == list(range(100))
+
+
+def check_websocket(url):
+    with connect(f"{url}/reverse", proxy=None) as socket:
+        for size in 1, 200, 500_000:
+            socket.send(noise(size))
+            assert socket.recv() == noise(size)[::-1]
