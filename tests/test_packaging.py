@@ -35,13 +35,13 @@ def repository(tmp_path_factory):
     return copy
 
 
-@pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("source", ["wheel from sdist", "git"])
 def test_installed_copy_runs_the_demo(source, repository, tmp_path):
     if source == "git":
         requirement = f"git+file://{repository}"
     else:
-        run(sys.executable, "-m", "build", f"--{source}", "-o", tmp_path / "dist", cwd=repository)
-        (requirement,) = (tmp_path / "dist").iterdir()
+        run(sys.executable, "-m", "build", "-o", tmp_path / "dist", cwd=repository)
+        (requirement,) = (tmp_path / "dist").glob("*.whl")
     target = tmp_path / "site-packages"
     install = "-m", "pip", "install", "--no-cache-dir", "--target", target, requirement
     run(sys.executable, *install, cwd=tmp_path)
