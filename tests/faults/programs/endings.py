@@ -95,18 +95,26 @@ def ctrl_c_lands_on_a_worker(stage):
 async def ctrl_c_at_an_endless_task(stage):
     async def endless():
         try:
-            threading.Thread(target=press, daemon=True).start()
+            presser.start()
             while True:
                 pass
         finally:
             say("finally endless")
 
     def press():
-        for _ in range(2):
-            time.sleep(0.3)
-            os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.3)
+        os.kill(os.getpid(), signal.SIGINT)
+        if stage.mode in ("spawn", "whole-app"):  # The loop is free, and must not be cut short.
+            cleaned_up.wait()
+        time.sleep(0.3)
+        os.kill(os.getpid(), signal.SIGINT)
 
     await start_bystanders(stage)
+    # Kept alive: freeing it runs a weak reference's callback, which would swallow the interrupt.
+    presser = stage.presser = threading.Thread(target=press, daemon=True)
+    cleaned_up = threading.Event()
+    others = asyncio.gather(*stage.bystanders, return_exceptions=True)
+    others.add_done_callback(lambda _: cleaned_up.set())
     stage.endless = stage.start(endless())
     await wait_for_the_end()
 
