@@ -8,7 +8,7 @@ import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 
-from tests.faults.programs.stage import say
+from tests.faults.programs.stage import Stage, say
 
 warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
 
@@ -23,7 +23,8 @@ async def child_runs_a_new_loop(stage, where):
         if child := os.fork():
             return child
         asyncio._set_running_loop(None)
-        stage.run(stage.while_busy(lambda stage: stage.still_works()))
+        own = Stage(stage.mode)  # The parent's stage is what keeps its tasks alive.
+        own.run(own.while_busy(Stage.still_works))
         os._exit(4)
 
     async def task():
