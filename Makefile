@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN := $(VENV)/bin/python
 
-.PHONY: demo test lint bench build clean
+.PHONY: demo test conformance lint bench build clean
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/has-demo build
@@ -12,6 +12,9 @@ demo: $(VENV)/has-demo build
 
 test: $(VENV)/has-test build
 	$(RUN) -m pytest $(ARGS)
+
+conformance: $(VENV)/has-test $(VENV)/has-conformance build
+	$(RUN) -m tests.conformance $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(RUN) -m ruff check .
