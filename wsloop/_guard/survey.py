@@ -14,6 +14,10 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
+if sys.version_info >= (3, 15):
+    # pathlib imports glob on first use. In mid-survey, that import would itself be surveyed.
+    any(Path(__file__).parent.glob("*.py"))
+
 
 class Kind(IntEnum):
     NEUTRAL = 1  # Runs in its caller's state.
