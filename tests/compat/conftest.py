@@ -3,13 +3,12 @@
 import asyncio
 import contextlib
 import functools
-import inspect
 
 import pytest
 
 import tests.programs  # noqa: F401 (the parallel option below names it)
 import wsloop
-from tests.io.support import SOCKETS
+from tests.io.support import SOCKETS, run_coroutine_test
 
 FACTORIES = {
     "asyncio": asyncio.SelectorEventLoop,
@@ -67,10 +66,4 @@ def loop(factory, reports):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
-    if not inspect.iscoroutinefunction(pyfuncitem.obj):
-        return None
-    fixtures = pyfuncitem.funcargs
-    arguments = {name: fixtures[name] for name in inspect.signature(pyfuncitem.obj).parameters}
-    with asyncio.Runner(loop_factory=lambda: fixtures["loop"]) as runner:
-        runner.run(pyfuncitem.obj(**arguments))  # No timeout: its timer would hide lost wake-ups.
-    return True
+    return run_coroutine_test(pyfuncitem, timeout=None)  # A timer would hide lost wake-ups.

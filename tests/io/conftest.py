@@ -1,12 +1,11 @@
 """Each coroutine test runs on stock asyncio, which is the oracle, and on every poller."""
 
 import asyncio
-import inspect
 
 import pytest
 
 import wsloop
-from tests.io.support import SOCKETS
+from tests.io.support import SOCKETS, run_coroutine_test
 
 POLLERS = {"epoll": "Epoll", "poll": "Poll", "io_uring": "Uring"}
 
@@ -53,15 +52,4 @@ def loop(kind, options, reports, monkeypatch):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
-    if not inspect.iscoroutinefunction(pyfuncitem.obj):
-        return None
-    fixtures = pyfuncitem.funcargs
-    arguments = {name: fixtures[name] for name in inspect.signature(pyfuncitem.obj).parameters}
-
-    async def limited():
-        async with asyncio.timeout(30):
-            await pyfuncitem.obj(**arguments)
-
-    with asyncio.Runner(loop_factory=lambda: fixtures["loop"]) as runner:
-        runner.run(limited())
-    return True
+    return run_coroutine_test(pyfuncitem, timeout=30)

@@ -1,6 +1,7 @@
 """Loopback sockets, and protocols that write down what happens to them."""
 
 import asyncio
+import inspect
 import random
 import socket
 import struct
@@ -133,3 +134,18 @@ async def finish(*protocols):
             protocol.transport.abort()
     for protocol in protocols:
         await protocol.saw("lost")
+
+
+def run_coroutine_test(item, timeout):
+    """For `pytest_pyfunc_call`: run an `async def` test on its `loop` fixture."""
+    if not inspect.iscoroutinefunction(item.obj):
+        return None
+    arguments = {name: item.funcargs[name] for name in inspect.signature(item.obj).parameters}
+
+    async def limited():
+        async with asyncio.timeout(timeout):
+            await item.obj(**arguments)
+
+    with asyncio.Runner(loop_factory=lambda: item.funcargs["loop"]) as runner:
+        runner.run(item.obj(**arguments) if timeout is None else limited())
+    return True

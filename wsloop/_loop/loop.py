@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import signal
 import sys
 import threading
 import time
@@ -16,13 +15,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, Unpack, cast
 from wsloop import _compat, _options
 from wsloop._blocking.pool import Pool
 from wsloop._guard.sites import passes_eager_start
-from wsloop._guard.thread import stepping_thread
 from wsloop._io.choice import new_poller
 from wsloop._io.driver import Driver
 from wsloop._io.endpoints import Endpoints
 from wsloop._loop.core import Core, add_fast_methods
 from wsloop._loop.metrics import Instruments, Metrics, measure
 from wsloop._loop.runtime import Runtime, require_coroutine
+from wsloop._loop.signals import Signals
 from wsloop._loop.steps import AT_HOME, ON_WORKERS
 from wsloop._loop.turns import Turns
 
@@ -32,7 +31,7 @@ _stock: Any = asyncio.SelectorEventLoop  # Its private names have no type stubs.
 _open_loops: weakref.WeakSet[BaseLoop] = weakref.WeakSet()
 
 
-class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
+class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
@@ -286,60 +285,6 @@ class BaseLoop(Core, Endpoints, asyncio.SelectorEventLoop):
             self._pool.shutdown()
 
     _default_executor: Any
-
-    # Signals
-
-    def _add_callback(self, handle: Any) -> None:
-        if not handle._cancelled:
-            self.call_soon(handle._callback, *handle._args, context=handle._context)
-
-    def _write_to_self(self) -> None:
-        self._home.inbox.wake()
-
-    def add_signal_handler(self, sig: Any, callback: Any, *args: Any) -> None:  # type: ignore[override]
-        self._require_calling_thread("add_signal_handler")
-        super().add_signal_handler(sig, callback, *args)
-        self._turns.polls_for_signals = True
-
-    def remove_signal_handler(self, sig: Any) -> bool:
-        self._require_calling_thread("remove_signal_handler")
-        removed = super().remove_signal_handler(sig)
-        self._turns.polls_for_signals = bool(self._signal_handlers)
-        if self._hears_signals:
-            self._hear_signals()
-        return removed
-
-    def _require_calling_thread(self, method: str) -> None:
-        if stepping_thread() is not None:
-            raise RuntimeError(
-                f"{method} needs the main thread, but this task runs on a worker; "
-                "call it from the main task, or from a coroutine marked @wsloop.serial"
-            )
-
-    def _workers_started(self) -> None:
-        if self._runtime is not None and self._runtime.relay is None:
-            self.call_soon_threadsafe(self._hear_signals)
-
-    def _hear_signals(self) -> None:
-        """A signal that lands on a worker must wake the main thread, which runs the handlers."""
-        if threading.current_thread() is threading.main_thread():
-            ours = self._csock.fileno()
-            other = signal.set_wakeup_fd(ours, warn_on_full_buffer=False)
-            self._hears_signals = other in (-1, ours)
-            if not self._hears_signals:
-                signal.set_wakeup_fd(other)
-
-    def _stop_hearing_signals(self) -> None:
-        if self._hears_signals and not self._signal_handlers:
-            other = signal.set_wakeup_fd(-1)
-            if other != self._csock.fileno():
-                signal.set_wakeup_fd(other)
-        self._hears_signals = False
-
-    def _process_self_data(self, data: bytes) -> None:
-        _stock._process_self_data(self, data)
-        if self._runtime is not None and self._runtime.relay is not None:
-            self._runtime.relay.home_parker.wake()
 
 
 # Empty, because CPython reserves a dict entry for each attribute that a class's own methods set.
