@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine, Generator, Iterable
 from pathlib import Path
 from typing import IO, Any, AnyStr, Generic, Literal, Self, TypeVar, overload
 
+from wsloop._loop.loop import WSLoop
 from wsloop._tasks import spawn_blocking
 from wsloop.sync import Guard, Mutex
 
@@ -21,7 +22,13 @@ _TextMode = Literal["r", "w", "a", "x", "r+", "w+", "a+", "x+", "rt", "wt", "at"
 
 
 async def read_bytes(path: _Path) -> bytes:
-    return await spawn_blocking(Path(path).read_bytes)
+    file, loop = Path(path), asyncio.get_running_loop()
+    if isinstance(loop, WSLoop) and loop._home.join():
+        data: bytes | None = loop._driver.poller.read_cached(str(file))
+        if data is not None:
+            await asyncio.sleep(0)  # Other tasks get their turn, as on the other path.
+            return data
+    return await spawn_blocking(file.read_bytes)
 
 
 async def write_bytes(path: _Path, data: bytes | bytearray | memoryview) -> int:

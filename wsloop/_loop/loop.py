@@ -31,7 +31,7 @@ _stock: Any = asyncio.SelectorEventLoop  # Its private names have no type stubs.
 _open_loops: weakref.WeakSet[BaseLoop] = weakref.WeakSet()
 
 
-class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):
+class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ignore[misc]
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
