@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from Cython.Build import cythonize
+from Cython.Compiler.Options import get_directive_defaults
 from setuptools import Extension, setup
 
 if os.name != "posix":
@@ -25,6 +26,9 @@ DIRECTIVES = {
     "infer_types": True,
     "language_level": 3,
 }
+# Without this, freeing a long chain of handles or tokens overflows the C stack. Cython takes it
+# neither as an option nor on a class in a .py file.
+get_directive_defaults()["trashcan"] = True
 
 
 def extension(module: Path) -> Extension:

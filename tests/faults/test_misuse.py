@@ -18,6 +18,11 @@ def test_objects_that_were_never_initialised(run):
     assert (outcome.code, outcome.said) == (0, ["survived"]), outcome.errors
 
 
+@pytest.mark.parametrize("mode", ["default"])
+def test_a_long_chain_of_objects_is_freed_without_recursion(run):
+    run("misuse:long_chains").check(["freed"] * 6)
+
+
 def test_loop_calls_from_other_threads_are_all_carried_out(run, ours):
     outcome = run("misuse:loop_calls_from_other_threads")
     outcome.check(["works", "300 later 6 refused 300 soon 300 task"])

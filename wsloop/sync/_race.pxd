@@ -20,7 +20,6 @@ cdef class Race(Resource):
 cdef class Flag(Resource):
     cdef atomic is_set
 
-@cython.trashcan(True)
 cdef class CancellationToken:
     cdef Flag flag
     cdef CancellationToken parent

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import functools
 import gc
 import logging
 import pickle
@@ -10,6 +11,7 @@ import socket
 import threading
 import warnings
 
+import wsloop.sync
 from tests.faults.programs.peers import connect
 from tests.faults.programs.stage import say
 
@@ -89,6 +91,35 @@ def never_initialised(stage):
             with contextlib.suppress(Exception):
                 getattr(loop, name)(*arguments)
     say("survived")
+
+
+def long_chains(stage):
+    """Each object holds the one before it, so that freeing the last frees them all."""
+    be_quiet()
+    loop = stage.new_loop()
+    sender, _receiver = wsloop.sync.mpsc(1)
+    chains = []
+    gc.disable()  # It would only make this slow.
+    for link in (
+        functools.partial(loop.call_soon, print),
+        functools.partial(loop.call_later, 1, print),
+        functools.partial(loop.call_soon_threadsafe, print),
+        lambda earlier: wsloop.sync.watch(earlier)[1],
+        sender.send,
+        wsloop.CancellationToken.child_token,
+    ):
+        chains.append(wsloop.CancellationToken())
+        for _ in range(100_000):
+            chains.append(link(chains.pop()))
+    loop.close()
+
+    def free():
+        while chains:
+            chains.pop()
+            say("freed")
+
+    threading.stack_size(2 << 20)
+    threading.Thread(target=free).start()
 
 
 async def loop_calls_from_other_threads(stage):
