@@ -1,6 +1,7 @@
 import asyncio
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -90,6 +91,20 @@ def test_clock_waits_for_workers_the_pool_and_ready_sockets(run_in_each_mode):
                 for _ in range(3):
                     loop.call_soon(right.send, b"x")
                     await loop.sock_recv(left, 1)
+        return now() - start
+
+    assert run_in_each_mode(main()) == 0
+
+
+def test_clock_waits_for_the_executor_to_shut_down(run_in_each_mode):
+    async def main():
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(1))
+        pause()
+        start = now()
+        loop.run_in_executor(None, time.sleep, 0.02)
+        async with asyncio.timeout(1):
+            await loop.shutdown_default_executor()
         return now() - start
 
     assert run_in_each_mode(main()) == 0

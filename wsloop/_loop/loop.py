@@ -54,6 +54,7 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
     __slots__ = (
         "_hears_signals",
         "_instruments",
+        "_joins_threads",
         "_last_sockname",
         "_options",
         "_run_began",
@@ -69,6 +70,7 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
         self._runtime: Runtime | None = None
         self._time_is_replaced = False
         self._last_sockname = None  # Guarded by the loop lock.
+        self._joins_threads = False  # Likewise. A paused clock must not jump to the timeout.
         # These three belong to the thread that runs the loop.
         self._hears_signals = False
         self._run_began: float | None = None
@@ -273,16 +275,19 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
 
     async def shutdown_default_executor(self, *args: Any, **kwargs: Any) -> None:
         self._pool.close()
-        await super().shutdown_default_executor(*args, **kwargs)
-        if self._pool.thread_count:
-            # asyncio knows how to wait for an executor, and how each version times out.
-            executor, self._default_executor = self._default_executor, self._pool
-            try:
+        executor = self._default_executor
+        self._joins_threads = True
+        try:
+            await super().shutdown_default_executor(*args, **kwargs)
+            if self._pool.thread_count:
+                # asyncio knows how to wait for an executor, and how each version times out.
+                self._default_executor = self._pool
                 await super().shutdown_default_executor(*args, **kwargs)
-            finally:
-                self._default_executor = executor
-        else:
-            self._pool.shutdown()
+            else:
+                self._pool.shutdown()
+        finally:
+            self._default_executor = executor
+            self._joins_threads = False
 
     _default_executor: Any
 

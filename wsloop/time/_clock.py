@@ -61,7 +61,7 @@ class Clock:
     def _pool_is_busy(self) -> bool:
         pool = self._loop._pool.gauges()
         at_work = pool["num_blocking_threads"] - pool["num_idle_blocking_threads"]
-        return bool(at_work or pool["blocking_queue_depth"])
+        return bool(at_work or pool["blocking_queue_depth"] or self._loop._joins_threads)
 
     def _workers_are_busy(self) -> bool:
         runtime = self._loop._runtime
