@@ -189,6 +189,8 @@ def test_a_new_future_is_asyncios(loop, debug):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
+# As with asyncio's loop, the collector may close the signal socket before the loop's __del__ runs.
+@pytest.mark.filterwarnings("ignore:(?s).*Invalid file descriptor")
 @pytest.mark.parametrize("options", [{}, {"parallel": True}], ids=str)
 def test_a_loop_abandoned_with_calls_from_another_thread_is_collected(options):
     loop = wsloop.new_event_loop(**options)

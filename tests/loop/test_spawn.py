@@ -33,19 +33,19 @@ def test_spawned_tasks_are_real_tasks(run):
         await asyncio.sleep(0.001)
         return await gate, label.get(), asyncio.current_task(), asyncio.get_running_loop()
 
-    async def parent(gate):
+    async def parent():
+        gate = asyncio.get_running_loop().create_future()
         task = wsloop.spawn(child(gate), name="child")
         assert type(task) is asyncio.Task
         assert task in asyncio.all_tasks()
         assert task.get_name() == "child"
+        gate.get_loop().call_later(0.002, gate.set_result, 5)
         assert await task == (5, "root child", task, task.get_loop())
         return label.get()
 
     async def main():
         label.set("root")
-        gate = asyncio.get_running_loop().create_future()
-        gate.get_loop().call_later(0.002, gate.set_result, 5)
-        return await asyncio.gather(*[wsloop.spawn(parent(gate)) for _ in range(8)])
+        return await asyncio.gather(*[wsloop.spawn(parent()) for _ in range(8)])
 
     assert run(main()) == ["root"] * 8
 

@@ -56,6 +56,10 @@ def both_sides_keep_a_stopped_loop(stage):
     async def rest():
         stage.busy.cancel()
         await asyncio.wait([stage.busy])
+        # A cancelled gather ends with its first child, while the others are still on workers.
+        await asyncio.gather(
+            *asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True
+        )
 
     loop = stage.new_loop()
     loop.run_until_complete(stage.get_busy())
