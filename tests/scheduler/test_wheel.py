@@ -109,7 +109,10 @@ def test_bursts_in_many_slots_leave_no_memory_behind():
             for timer in timers:
                 wheel.cancel(timer)
         gc.collect()
-        kept = tracemalloc.get_traced_memory()[0]
+        snapshot = tracemalloc.take_snapshot()
     finally:
         tracemalloc.stop()
-    assert kept < 4 * 8 * len(timers)  # The heap keeps its room; 39 slots would keep theirs.
+    # Compiled code allocates in its caller's name. The rest is other threads' and finalizers'.
+    ours = snapshot.filter_traces([tracemalloc.Filter(True, __file__)])
+    kept = sum(trace.size for trace in ours.traces)
+    assert 0 < kept < 4 * 8 * len(timers)  # The heap keeps its room; 39 slots would keep theirs.
