@@ -99,6 +99,7 @@ def test_cancelled_entry_is_released_at_once_even_if_it_was_due():
 
 def test_bursts_in_many_slots_leave_no_memory_behind():
     wheel, timers = Wheel(), [Timer() for _ in range(2000)]
+    gc.collect()  # Not while tracing: without the GIL, a collection keeps memory of its own.
     tracemalloc.start()
     try:
         for second in range(1, 40):
@@ -108,11 +109,10 @@ def test_bursts_in_many_slots_leave_no_memory_behind():
                 assert len(drain(wheel, second * 5.0)) == len(timers)
             for timer in timers:
                 wheel.cancel(timer)
-        gc.collect()
         snapshot = tracemalloc.take_snapshot()
     finally:
         tracemalloc.stop()
-    # Compiled code allocates in its caller's name. The rest is other threads' and finalizers'.
+    # Compiled code allocates in its caller's name. The rest is other threads'.
     ours = snapshot.filter_traces([tracemalloc.Filter(True, __file__)])
     kept = sum(trace.size for trace in ours.traces)
     assert 0 < kept < 4 * 8 * len(timers)  # The heap keeps its room; 39 slots would keep theirs.
