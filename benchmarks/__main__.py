@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         )
     add = parser.add_argument
     add("--python", default=sys.executable, help="the interpreter to measure (default: this one)")
-    add("--rounds", type=_positive(int), default=3, help="processes for each figure (default: 3)")
+    add("--rounds", type=_positive(int), default=5, help="processes for each figure (default: 5)")
     add("--seconds", type=_positive(float), default=0.3, help="length of a sample (default: 0.3)")
     add("--timeout", type=_positive(float), default=20, help="give up on a process (default: 20)")
     add("--out", type=Path, default=DIRECTORY, help="folder for the results")

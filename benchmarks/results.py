@@ -60,17 +60,19 @@ class Results:
         except KeyError:
             raise NotMeasured(name, contender) from None
 
-    def median(self, name: str, contender: str, metric: str = "rate") -> float:
-        return statistics.median(self.values(name, contender, metric))
+    def best(self, name: str, contender: str, metric: str = "rate") -> float:
+        """A busy neighbour only ever slows a round down, so the best is the one that repeats."""
+        choose = min if METRICS[metric].lower_is_better else max
+        return choose(self.values(name, contender, metric))
 
     def spread(self, name: str, contender: str, metric: str) -> float:
-        """Half the range of the rounds, as a share of their median."""
-        values = self.values(name, contender, metric)
-        return (max(values) - min(values)) / 2 / (statistics.median(values) or 1)
+        """How far the median round is from the best, as a signed share of the best."""
+        best = self.best(name, contender, metric)
+        return (statistics.median(self.values(name, contender, metric)) - best) / (best or 1)
 
     def advantage(self, name: str, contender: str, base: str, metric: str = "rate") -> float:
         """How many times better than `base`: above 1 is a win, whichever way the metric runs."""
-        ratio = self.median(name, contender, metric) / self.median(name, base, metric)
+        ratio = self.best(name, contender, metric) / self.best(name, base, metric)
         return 1 / ratio if METRICS[metric].lower_is_better else ratio
 
 

@@ -1,7 +1,6 @@
 """Timing, checking and calibrated CPU work, shared by the workloads."""
 
 import os
-import statistics
 import time
 from collections.abc import Awaitable, Callable, Iterator
 
@@ -34,7 +33,7 @@ class Batches:
             self._durations.append(time.perf_counter() - start)
 
     def rate(self, operations: int) -> Sample:
-        return {"rate": operations / statistics.median(self._durations)}
+        return {"rate": operations / min(self._durations)}
 
 
 async def rate(batch: Callable[[], Awaitable[None]], operations: int) -> Sample:
@@ -58,11 +57,11 @@ def spin_result(count: int) -> int:
 def calibrate() -> int:
     """The argument with which `spin` takes a millisecond."""
     durations = []
-    for _ in range(30):
+    for _ in range(300):
         start = time.thread_time()
         spin(50_000)
         durations.append(time.thread_time() - start)
-    return round(50 / statistics.median(durations))
+    return round(50 / min(durations))
 
 
 def spins(milliseconds: float) -> int:
