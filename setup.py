@@ -13,6 +13,9 @@ if os.name != "posix":
 
 NATIVE = Path("wsloop/_native")
 JOBS = os.cpu_count() or 1
+# Some Pythons ask for link-time optimisation, which only slows a one-file build. Without the
+# procedure linkage table, each call into the interpreter is a jump shorter.
+FLAGS = ["-O2", "-g0", "-fno-lto", "-fno-plt"]
 DIRECTIVES = {
     "annotation_typing": False,
     "auto_pickle": False,
@@ -38,8 +41,7 @@ def extension(module: Path) -> Extension:
         include_dirs=[str(NATIVE)],
         depends=[str(header) for header in sorted(NATIVE.glob("*.h"))],
         define_macros=[("CYTHON_CLINE_IN_TRACEBACK", "0")],
-        # Some Pythons ask for link-time optimisation, which only slows a one-file build.
-        extra_compile_args=["-O2", "-g0", "-fno-lto", *os.environ.get("WSLOOP_CFLAGS", "").split()],
+        extra_compile_args=[*FLAGS, *os.environ.get("WSLOOP_CFLAGS", "").split()],
     )
 
 

@@ -234,3 +234,40 @@ def test_ends_are_generic_and_come_only_from_their_channels(name):
     assert kind[int].__origin__ is kind
     with pytest.raises(TypeError):
         kind()
+
+
+async def test_finished_wait_keeps_neither_its_value_nor_its_sender():
+    class Value:
+        pass
+
+    sender, receiver = mpsc()
+    await sender.send(Value())
+    value = weakref.ref(await receiver.recv())
+    assert value() is None
+    await sender.send(1)
+    del sender
+    assert receiver.try_recv() == 1
+    with pytest.raises(Closed):
+        receiver.try_recv()
+
+
+async def test_finished_wait_that_is_still_held_is_not_used_again():
+    sender, receiver = mpsc()
+    await (first := sender.send(1))
+    second = sender.send(2)
+    with pytest.raises(RuntimeError, match="only once"):
+        await first
+    await second
+    assert await receiver.recv_many(5) == [1, 2]
+
+
+async def test_wait_inherits_nothing_from_the_one_before():
+    sender, receiver = mpsc()
+    (await sender.reserve()).send(1)
+    with pytest.raises(TypeError, match="nothing to release"):
+        async with sender.send(2):
+            pass
+    sender.close()
+    assert await anext(receiver) == 1
+    with pytest.raises(Closed):
+        await receiver.recv()

@@ -25,6 +25,7 @@ cdef class Home(Access):
     cdef public object clock, ledger
     cdef double wakes_at
     cdef int budget
+    cdef object spare_wait
     cdef readonly bint closed
 
     @cython.locals(now=double)

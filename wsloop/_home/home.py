@@ -50,6 +50,7 @@ class Home(Access):
         ledger: Any  # None, or what records who holds the lock.
         wakes_at: float  # While the loop sleeps: when it will wake by itself.
         budget: int
+        spare_wait: Any  # The last of wsloop.sync's to finish, for the next to reuse.
         closed: bool  # Any thread reads it.
 
     def __init__(self, loop: object) -> None:

@@ -41,15 +41,21 @@ static inline PyObject *ws_list_pop(PyObject *list)
     return item;
 }
 
-/* True if the caller's reference is the only one, strong or weak. */
-static inline int ws_is_unshared(PyObject *object)
+/* True if the caller's reference is the only strong one. */
+static inline int ws_has_one_reference(PyObject *object)
 {
 #ifdef Py_GIL_DISABLED
     /* Py_REFCNT reads two counters, which is exact only on the thread that owns the first. */
     if (!_Py_IsOwnedByCurrentThread(object))
         return 0;
 #endif
-    return Py_REFCNT(object) == 1
+    return Py_REFCNT(object) == 1;
+}
+
+/* As above, counting weak references too. The object's type must support them. */
+static inline int ws_is_unshared(PyObject *object)
+{
+    return ws_has_one_reference(object)
         && *(PyObject **)((char *)object + Py_TYPE(object)->tp_weaklistoffset) == NULL;
 }
 

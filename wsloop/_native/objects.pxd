@@ -16,6 +16,7 @@ cdef extern from "objects.h":
     object list_swap "ws_list_swap"(object items, Py_ssize_t index, object item)
     int list_push "ws_list_push"(object items, object item) except -1
     object list_pop "ws_list_pop"(object items)
+    bint has_one_reference "ws_has_one_reference"(object value)
     bint is_unshared "ws_is_unshared"(object value)
 
     object argument "ws_argument"(arguments values, Py_ssize_t index)

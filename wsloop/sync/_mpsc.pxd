@@ -19,6 +19,7 @@ cdef class Pipe(Channel):
     cdef int attempt_send(self, Wait wait) except -1
     @cython.locals(count=Py_ssize_t)
     cdef int attempt_receive(self, Wait wait) except -1
+    cdef refusal(self, Wait wait, int outcome)
     cdef int push(self, value) except -1
     cdef bint has_ended(self) noexcept
     cdef void rouse(self) noexcept

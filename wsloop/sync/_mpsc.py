@@ -75,23 +75,26 @@ class Pipe(Channel):
         return 0
 
     def conclude(self, wait: Wait, outcome: int) -> Any:
-        if wait.operation < SEND:
-            if outcome == READY or wait.operation == RECEIVE_OR_NONE:
-                return wait.value
-            if outcome == PENDING:
-                raise Empty("the channel has no value yet; await recv() to wait for one")
-            raise self.receive_error(wait)
-        if outcome == CLOSED:
-            raise self.send_error(cython.cast(End, wait.party), wait.value)
-        if outcome == PENDING:
-            problem = f"the channel is full ({self.capacity} values); await send() to wait for room"
-            raise handing_back(Full(problem), wait.value)
+        if wait.operation < SEND and (outcome == READY or wait.operation == RECEIVE_OR_NONE):
+            return wait.value
+        if outcome != READY:
+            raise self.refusal(wait, outcome)
         if wait.operation != RESERVE:
             return None
         permit: SendPermit = cython.cast(SendPermit, SendPermit.__new__(SendPermit))
         permit.pipe = self
         permit.is_live = True
         return permit
+
+    def refusal(self, wait: Wait, outcome: int) -> Any:
+        if wait.operation < SEND:
+            if outcome == PENDING:
+                return Empty("the channel has no value yet; await recv() to wait for one")
+            return self.receive_error(wait)
+        if outcome == CLOSED:
+            return self.send_error(cython.cast(End, wait.party), wait.value)
+        problem = f"the channel is full ({self.capacity} values); await send() to wait for room"
+        return handing_back(Full(problem), wait.value)
 
     def end_closed(self, end: End) -> int:
         if not self.receivers:

@@ -1,7 +1,7 @@
 cimport cython
 
 from wsloop._native.system cimport *
-from wsloop.sync._wait cimport CLOSED, PENDING, READY, Resource, Wait, finished_wait
+from wsloop.sync._wait cimport CLOSED, NOTHING_TO_WAIT_FOR, PENDING, READY, Resource, Wait
 
 cdef int64_t MAX_PERMITS
 cdef int ENTER, GUARD, PERMIT, WRITE

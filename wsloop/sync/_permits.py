@@ -9,7 +9,7 @@ from wsloop.sync._errors import Closed, whole_number
 if not cython.compiled:
     from typing import Any
 
-    from wsloop.sync._wait import CLOSED, PENDING, READY, Resource, Wait, finished_wait
+    from wsloop.sync._wait import CLOSED, NOTHING_TO_WAIT_FOR, PENDING, READY, Resource, Wait
 
 MAX_PERMITS = 2**61 - 1
 
@@ -107,7 +107,7 @@ class Lock(Resource):
         self.let_go()
         if not is_held:
             raise RuntimeError(f"this {type(self).__name__} is not held, so it cannot be released")
-        return finished_wait()
+        return NOTHING_TO_WAIT_FOR
 
     def count_available(self) -> int:
         self.hold()

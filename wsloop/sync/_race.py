@@ -70,8 +70,6 @@ def start_race(entrants: list[Any], start_at: int, operation: int, name: str) ->
         for entrant in entrants:
             if entrant is not None:
                 entrant.__await__()  # It refuses if another task is waiting there.
-                if entrant.resource is None:
-                    raise TypeError(f"select cannot wait for {entrant!r}")
                 entrant.claim()
             race.entrants.append(entrant)
     except BaseException:

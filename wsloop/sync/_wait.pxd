@@ -2,11 +2,12 @@ cimport cython
 
 from wsloop._guard.thread cimport GuardedThread, stepping_thread
 from wsloop._home.home cimport BUDGET, Home
+from wsloop._native.objects cimport has_one_reference
 from wsloop._native.system cimport *
 from wsloop.sync._parking cimport Parking, new_parking
 from wsloop.sync._resumable cimport *
 
-cdef int PENDING, READY, CLOSED, LAGGED
+cdef int PENDING, READY, CLOSED, LAGGED, FAILED
 cdef uint64_t FINISHED, FRESH, STARTED, RUNNING
 cdef object get_running_loop
 
@@ -22,6 +23,7 @@ cdef class Resource:
     cdef conclude(self, Wait wait, int outcome)
     cdef int poll(self, Wait wait, Parking parking) except -1
     cdef int abandon(self, Wait wait) except -1
+    @cython.locals(wait=Wait)
     cdef Wait start(self, int operation, str name)
     @cython.locals(wait=Wait)
     cdef Wait blank(self, int operation)
@@ -31,6 +33,7 @@ cdef class Resource:
     cdef int let_go(self) except -1
     cdef void signal(self, Wait wait) noexcept
     cdef void signal_all(self, Queue queue) noexcept
+    @cython.locals(home=Home)
     cdef Home running_home(self, GuardedThread thread)
 
 @cython.final
@@ -61,11 +64,11 @@ cdef class Wait:
     cdef uint64_t claim(self) except? 0
     cdef int give_up(self) except -1
     cdef Wait as_next(self)
+    cdef void retire(self, Home home) noexcept
 
-@cython.locals(wait=Wait, thread=GuardedThread)
+@cython.locals(wait=Wait, thread=GuardedThread, home=Home, parking=Parking, is_fresh=bint)
 cdef resume(instance, int *suspends)
 cdef bint has_budget(GuardedThread thread, Home home) noexcept
 cdef void charge(GuardedThread thread, Home home) noexcept
 cdef int force_yield(GuardedThread thread, Home home) except -1
-@cython.locals(wait=Wait)
-cdef Wait finished_wait()
+cdef Wait NOTHING_TO_WAIT_FOR

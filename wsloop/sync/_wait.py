@@ -25,6 +25,7 @@ if not cython.compiled:
 
     from wsloop._guard.thread import GuardedThread, stepping_thread
     from wsloop._home.home import BUDGET, Home
+    from wsloop._native.objects import has_one_reference
     from wsloop._native.system import (
         atomic,
         compare_and_swap,
@@ -46,6 +47,7 @@ PENDING = 0
 READY = 1
 CLOSED = 2
 LAGGED = 3
+FAILED = 4  # It raised.
 
 # The states of a wait.
 FINISHED = 0
@@ -113,7 +115,15 @@ class Resource:
         return wait
 
     def start(self, operation: int, name: str) -> Wait:
-        wait = self.blank(operation)
+        wait = None
+        if load(self.has_home) and self.home is not None and self.home.lock.held():
+            wait = cython.cast(Wait, self.home.spare_wait)
+            self.home.spare_wait = None
+        if wait is None or not has_one_reference(wait):
+            wait = Wait.__new__(Wait)
+        wait.resource = self
+        wait.operation = operation
+        wait.wanted = 1
         wait.name = name
         publish(wait.state, FRESH)
         return wait
@@ -260,8 +270,7 @@ class Wait:
     def give_up(self) -> int:
         """For the wait's claimant."""
         try:
-            if self.resource is not None:
-                self.resource.abandon(self)
+            self.resource.abandon(self)
         finally:
             publish(self.state, FINISHED)
         return 0
@@ -269,6 +278,12 @@ class Wait:
     def as_next(self) -> Wait:
         self.iterates = True
         return self
+
+    def retire(self, home: Home) -> None:
+        """Allocating a wait costs a fifth of a ready operation. This one never had to queue."""
+        home.spare_wait = self
+        self.iterates = self.enters = False
+        self.value = self.party = self.resource = None  # type: ignore[assignment]
 
     def __await__(self) -> Any:
         if peek(self.state) == STARTED and self.has_yielded:
@@ -325,13 +340,13 @@ class Wait:
 
     def __aexit__(self, kind: object, error: object, traceback: object) -> Any:
         self.entered.release()
-        return finished_wait()
+        return NOTHING_TO_WAIT_FOR
 
     def __del__(self) -> None:
         state = peek(self.state)
         if state == STARTED:
             self.close()
-        elif state == FRESH and self.resource is not None:
+        elif state == FRESH:
             warnings.warn(f"{self.name}() was never awaited", RuntimeWarning, stacklevel=1)
 
     def __repr__(self) -> str:
@@ -352,24 +367,23 @@ class Wait:
         return None
 
 
-def finished_wait() -> Wait:
-    """An awaitable for what is done already."""
-    wait: Wait = Wait.__new__(Wait)
-    wait.name = "__aexit__"
-    publish(wait.state, FRESH)
-    return wait
+# It never changes, so every task and thread can await the same one.
+NOTHING_TO_WAIT_FOR = Wait.__new__(Wait)
+NOTHING_TO_WAIT_FOR.name = "__aexit__"
 
 
 def resume(instance: Any, suspends: list[int]) -> Any:
     wait: Wait = cython.cast(Wait, instance)
-    wait.claim()
-    resource = wait.resource
-    if resource is None:
-        publish(wait.state, FINISHED)
+    if wait is NOTHING_TO_WAIT_FOR:
         return None
+    is_fresh = wait.claim() == FRESH
+    resource = wait.resource
     thread = stepping_thread()
+    outcome = FAILED
+    home = None
     try:
-        home = None if wait.free else resource.running_home(thread)
+        if not wait.free:
+            home = resource.running_home(thread)
         if not (wait.free or wait.has_yielded or has_budget(thread, home)):
             force_yield(thread, home)
             parking = None
@@ -377,11 +391,13 @@ def resume(instance: Any, suspends: list[int]) -> Any:
         else:
             outcome = resource.poll(wait, None)
             if outcome == PENDING:
+                outcome = FAILED
+                is_fresh = False
                 parking = new_parking(resource.running_home(thread) if wait.free else home)
                 outcome = resource.poll(wait, parking)
-    except BaseException:
-        wait.give_up()
-        raise
+    finally:  # Unlike `except`, it costs nothing when all goes well.
+        if outcome == FAILED:
+            wait.give_up()
     if outcome == PENDING:
         if home is None:
             set_thread_cell(0)
@@ -396,6 +412,8 @@ def resume(instance: Any, suspends: list[int]) -> Any:
     result = resource.conclude(wait, outcome)
     if wait.entered is not None:
         wait.entered = result
+    elif is_fresh and home is not None and home.lock.held():
+        wait.retire(home)
     return result
 
 

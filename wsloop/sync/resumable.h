@@ -25,10 +25,14 @@ static PyObject *ws_resumable_next(PyObject *self)
         return value;
     if (value != Py_None) {
         /* Built here, or a tuple or an exception would be taken for more than a value. */
-        PyObject *stop = PyObject_CallOneArg(PyExc_StopIteration, value);
-        if (stop != NULL)
-            PyErr_SetObject(PyExc_StopIteration, stop);
-        Py_XDECREF(stop);
+        PyTypeObject *kind = (PyTypeObject *)PyExc_StopIteration;
+        PyObject *arguments = PyTuple_New(0);
+        PyObject *stop = arguments == NULL ? NULL : kind->tp_new(kind, arguments, NULL);
+        Py_XDECREF(arguments);
+        if (stop != NULL) {
+            ((PyStopIterationObject *)stop)->value = Py_NewRef(value); /* `await` reads no more. */
+            PyErr_Restore(Py_NewRef(kind), stop, NULL);
+        }
     }
     Py_DECREF(value);
     return NULL;
