@@ -61,7 +61,8 @@ class Channel:
 
     def watch(self, event: int, method: object) -> int:
         """The method is unbound: an idle connection need not hold a bound one."""
-        return self.driver.add(self.fd, event, self.home.new_handle(method, (self,), self.context))
+        handle = self.home.prepare(self.home.blank_handle(), method, (self,), self.context)
+        return self.driver.add(self.fd, event, handle)
 
     def start(self, waiter: object) -> None:
         self.soon(self.protocol.connection_made, (self.transport,))

@@ -21,7 +21,7 @@ READ_BUFFER_SIZE = 256 * 1024
 class Watch:
     if not cython.compiled:
         fd: int
-        file: Any
+        file: Any  # None if it was given by number.
         token: int  # The descriptor and a serial number, to tell events from before it was reused.
         mask: int
         reader: Handle | None
@@ -54,7 +54,7 @@ class Driver:
         if fd >= 0:
             return fd
         for watch in self.watches:  # A closed file is still known by its identity.
-            if watch is not None and watch.file is file:
+            if watch is not None and file is not None and watch.file is file:
                 return watch.fd
         if isinstance(file, int) or hasattr(file, "fileno"):
             raise ValueError(f"Invalid file descriptor: {fd}")
@@ -75,7 +75,7 @@ class Driver:
                 pass  # It was closed behind the loop's back, and its number names another file.
         watch = Watch.__new__(Watch)
         watch.fd = fd
-        watch.file = file
+        watch.file = None if type(file) is int else file
         watch.token = (self.registered + 1) << 32 | fd
         return self.replace(watch, event, handle)
 
@@ -139,7 +139,8 @@ class Driver:
         watch = self.find(self.descriptor(file))
         if watch is None:
             raise KeyError(f"{file!r} is not registered")
-        return selectors.SelectorKey(watch.file, watch.fd, watch.mask, (watch.reader, watch.writer))
+        file = watch.fd if watch.file is None else watch.file
+        return selectors.SelectorKey(file, watch.fd, watch.mask, (watch.reader, watch.writer))
 
     def get_map(self) -> dict[int, selectors.SelectorKey]:
         return {watch.fd: self.get_key(watch.fd) for watch in self.watches if watch is not None}

@@ -66,7 +66,7 @@ class ChannelTransport(_compat.FlowControlMixin):  # type: ignore[misc]
         "_peername",
         "_protocol",
         "_sock",
-        "_socket_view",
+        "_socket_view",  # The socket itself, until somebody asks for the view.
         "_sockname",
     )
 
@@ -74,7 +74,7 @@ class ChannelTransport(_compat.FlowControlMixin):  # type: ignore[misc]
         self, loop: Any, sock: Any, protocol: object, extra: dict[str, Any] | None, channel: Any
     ) -> None:
         self._loop = loop
-        self._socket_view = trsock.TransportSocket(sock)
+        self._socket_view = sock
         self._sockname = loop._share_sockname(name_of(sock.getsockname))
         extra = extra or {}
         self._peername = extra["peername"] if "peername" in extra else name_of(sock.getpeername)
@@ -104,7 +104,10 @@ class ChannelTransport(_compat.FlowControlMixin):  # type: ignore[misc]
         if self._info is not None:
             return self._info.get(name, default)
         if name == "socket":
-            return self._socket_view
+            view = self._socket_view
+            if type(view) is not trsock.TransportSocket:
+                view = self._socket_view = trsock.TransportSocket(view)
+            return view
         if name == "peername":
             return self._peername
         return self._sockname if name == "sockname" else default
