@@ -1,7 +1,9 @@
 """Starting, relieving and stopping the scheduler's threads."""
 
 import contextvars
+import queue
 import threading
+import time
 import weakref
 
 import pytest
@@ -73,6 +75,22 @@ def test_relieved_thread_finishes_its_poll_and_retires_after_the_keep_alive():
         ran_on[0].join(WAIT)
         assert [thread.is_alive() for thread in ran_on] == [False, True]
         assert len(scheduler.crew.threads()) == 1
+
+
+def test_monitor_leaves_a_foreseen_stretch_alone_for_ten_milliseconds():
+    ages, ended = queue.SimpleQueue(), threading.Event()
+
+    def long_poll():
+        current_thread().begin_stretch(time.monotonic_ns(), True)
+        assert ended.wait(WAIT)
+        current_thread().end_stretch()
+
+    with Scheduler(1).staffed() as scheduler:
+        scheduler.stretch_lasts = ages.put
+        scheduler.spawn(long_poll)
+        first_report = ages.get(timeout=WAIT)
+        ended.set()
+    assert first_report >= 0.01
 
 
 def test_worker_reports_a_poll_that_raises_and_carries_on(monkeypatch):

@@ -13,6 +13,7 @@ cdef object CoroutineType, Future, Step, Task
 @cython.final
 cdef class Record:
     cdef object code
+    cdef uint64_t key
     cdef public int64_t wall_ns, cpu_ns, not_before_ns
     cdef public long streak
     cdef public bint is_new, is_isolated

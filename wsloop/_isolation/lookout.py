@@ -28,7 +28,7 @@ if not cython.compiled:
 
 # Moving a step costs tens of microseconds, so a step has to take several times that.
 HEAVY_NS = 200_000
-MAX_STRIDE = 32
+MAX_STRIDE = 40
 MAX_RECORDS = 4096
 
 CoroutineType: Any = types.CoroutineType
@@ -42,6 +42,7 @@ class Record:
 
     if not cython.compiled:
         code: object  # Keeps the address in the key from being reused.
+        key: int
         wall_ns: int  # Of the latest step that was timed.
         cpu_ns: int  # The same step's; 0 if only the wall clock was read.
         streak: int  # Heavy steps in a row.
@@ -49,8 +50,9 @@ class Record:
         is_new: bool  # No step has been timed.
         is_isolated: bool  # By the latest proof. Only a hint.
 
-    def __init__(self, code: object) -> None:
+    def __init__(self, code: object, key: int) -> None:
         self.code = code
+        self.key = key
         self.is_new = True
 
 
@@ -122,11 +124,14 @@ class Lookout:
     def record_of(self, coroutine: Any) -> Record:
         code = coroutine.cr_code
         key = address(code) + (coroutine.cr_suspended is True)
+        if self.latest is not None and self.latest.key == key:
+            return self.latest
         record = self.records.get(key)
         if record is None:
             if len(self.records) >= MAX_RECORDS:
                 self.records.clear()
-            record = self.records[key] = Record(code)
+                self.latest = None
+            record = self.records[key] = Record(code, key)
         return record
 
     def run_timed(self, record: Record, precisely: bool) -> int:

@@ -2,7 +2,7 @@ cimport cython
 
 from wsloop._native.system cimport *
 from wsloop._scheduler.shared cimport Shared
-from wsloop._scheduler.worker cimport Worker
+from wsloop._scheduler.worker cimport FORESEEN, Worker
 
 cdef int64_t TICK_NS, LASTING_NS, REPEAT_NS, NEVER
 

@@ -11,9 +11,10 @@ import cython
 if not cython.compiled:
     from wsloop._native.system import load, monotonic_ns
     from wsloop._scheduler.shared import Shared
-    from wsloop._scheduler.worker import Worker
+    from wsloop._scheduler.worker import FORESEEN, Worker
 
-# A stretch is reported at these two ages, then once in every REPEAT_NS.
+# A stretch is reported at these two ages, then once in every REPEAT_NS. One that was foreseen
+# skips the first: there is nothing left to expose, and the visit would take a worker's core.
 TICK_NS = 1_000_000
 LASTING_NS = 10_000_000
 REPEAT_NS = 1_000_000_000
@@ -38,7 +39,7 @@ class Watch:
         began = load(self.worker.stretch_began)
         if began != self.began:
             self.began = began
-            self.due = began + TICK_NS if began else NEVER
+            self.due = began + (LASTING_NS if began & FORESEEN else TICK_NS) if began else NEVER
         if self.rest is None:
             return self.due
         return min(self.due, self.rest.earliest_due())

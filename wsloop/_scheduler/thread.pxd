@@ -5,7 +5,7 @@ from wsloop._native.system cimport *
 from wsloop._scheduler.job cimport Job, Mailbox
 from wsloop._scheduler.shared cimport Shared
 from wsloop._scheduler.stats cimport Stopwatch
-from wsloop._scheduler.worker cimport Worker
+from wsloop._scheduler.worker cimport FORESEEN, Worker
 
 cdef int MAX_LIFO_POLLS, BUDGET
 cdef uint64_t OWNED, LENT, BORROWED, TAKEN

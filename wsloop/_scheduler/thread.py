@@ -29,7 +29,7 @@ if not cython.compiled:
     from wsloop._scheduler.job import Job, Mailbox
     from wsloop._scheduler.shared import Shared
     from wsloop._scheduler.stats import Stopwatch
-    from wsloop._scheduler.worker import Worker
+    from wsloop._scheduler.worker import FORESEEN, Worker
 
 MAX_LIFO_POLLS = 3
 BUDGET = 128
@@ -201,7 +201,7 @@ class WorkerThread:
             self.stalled = expect_long
             # Not just a release: the load in rouse_monitor must not pass it. Partner: the
             # monitor's look at each worker, after it has said that it will sleep.
-            store(self.worker.stretch_began, now_ns)
+            store(self.worker.stretch_began, (now_ns + 1) & ~FORESEEN | expect_long * FORESEEN)
             publish(self.lease, LENT)
             self.shared.rouse_monitor()
         return 0

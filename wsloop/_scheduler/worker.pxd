@@ -7,6 +7,7 @@ from wsloop._scheduler.job cimport Job, Mailbox
 from wsloop._scheduler.shared cimport Shared
 from wsloop._scheduler.stats cimport Stats
 
+cdef int64_t FORESEEN
 cdef int64_t SPIN_BEFORE_PARKING_NS
 cdef uint64_t MULTIPLIER, INCREMENT
 

@@ -14,6 +14,7 @@ if not cython.compiled:
 
 # Long enough to cover another thread's hand-over, and short beside a sleep and a wake-up.
 SPIN_BEFORE_PARKING_NS = 20_000
+FORESEEN = 1  # The lowest bit of stretch_began: its jobs were exposed when it began.
 # A linear congruential generator picks the first victim; these are Knuth's constants.
 MULTIPLIER = 6364136223846793005
 INCREMENT = 1442695040888963407
