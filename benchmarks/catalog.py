@@ -47,6 +47,7 @@ class Suite:
 LOOPS = ("uvloop", "asyncio", "zuvloop", "rloop", "wsloop")
 PAIR = ("uvloop", "wsloop")
 ONE, TWO, EIGHT = (f"wsloop workers={count}" for count in (1, 2, 8))
+THREADS = "threading alone, 2 threads"
 PER_THREAD = "uvloop per thread"
 WHOLE_APP = "wsloop workers=2 parallel=True"
 NO_WORKERS = "wsloop parallel=False"
@@ -82,8 +83,8 @@ SUITES = (
         Workload("idle", "idle loop", "footprint:idle", PAIR),
     )),
     Suite("scaling", "Spawned tasks", (
-        Workload("step_1ms", "steps of 1 ms", "scaling:steps", (ONE, TWO, EIGHT), (1.0, 2),
-                 with_gil=False),
+        Workload("step_1ms", "steps of 1 ms", "scaling:steps", (ONE, TWO, THREADS, EIGHT), (1.0, 2),
+                 with_gil=False, entries={THREADS: "scaling:steps_on_threads"}),
         Workload("step_20us", "steps of 20 µs", "scaling:steps", (ONE, TWO, EIGHT), (0.02, 50),
                  with_gil=False),
         Workload("step_empty", "empty tasks", "scaling:empty_tasks", (ONE, TWO, EIGHT),

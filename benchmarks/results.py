@@ -60,19 +60,23 @@ class Results:
         except KeyError:
             raise NotMeasured(name, contender) from None
 
-    def best(self, name: str, contender: str, metric: str = "rate") -> float:
-        """A busy neighbour only ever slows a round down, so the best is the one that repeats."""
-        choose = min if METRICS[metric].lower_is_better else max
-        return choose(self.values(name, contender, metric))
+    def median(self, name: str, contender: str, metric: str = "rate") -> float:
+        return statistics.median(self.values(name, contender, metric))
 
     def spread(self, name: str, contender: str, metric: str) -> float:
-        """How far the median round is from the best, as a signed share of the best."""
-        best = self.best(name, contender, metric)
-        return (statistics.median(self.values(name, contender, metric)) - best) / (best or 1)
+        """The rounds' median distance from their median, as a share of it."""
+        middle = self.median(name, contender, metric)
+        distances = [abs(value - middle) for value in self.values(name, contender, metric)]
+        return statistics.median(distances) / (middle or 1)
+
+    def ratio(self, name: str, contender: str, base: str, metric: str = "rate") -> float:
+        """Round by round, because a shared host's speed drifts more than contenders differ."""
+        ours, theirs = self.values(name, contender, metric), self.values(name, base, metric)
+        return statistics.median(a / b for a, b in zip(ours, theirs, strict=False))
 
     def advantage(self, name: str, contender: str, base: str, metric: str = "rate") -> float:
         """How many times better than `base`: above 1 is a win, whichever way the metric runs."""
-        ratio = self.best(name, contender, metric) / self.best(name, base, metric)
+        ratio = self.ratio(name, contender, base, metric)
         return 1 / ratio if METRICS[metric].lower_is_better else ratio
 
 

@@ -83,13 +83,13 @@ def _cell(results: Results, workload: Workload, contender: str, metric: str) -> 
     if results.failure(name, contender):
         return "failed"
     try:
-        value = results.best(name, contender, metric)
+        value = results.median(name, contender, metric)
     except NotMeasured:
         return ""
-    cell = f"{format_number(value)} {results.spread(name, contender, metric):+z.0%}"
+    cell = f"{format_number(value)} ±{results.spread(name, contender, metric):.0%}"
     # Idle CPU is all but zero, so its ratio would be noise.
     if contender != base and base in results.samples[name] and metric != "cpu":
-        ratio = f"{value / results.best(name, base, metric):.2f}x"
+        ratio = f"{results.ratio(name, contender, base, metric):.2f}x"
         cell += f" (**{ratio}**)" if package_of(contender) == "wsloop" else f" ({ratio})"
     return cell
 

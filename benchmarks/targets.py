@@ -43,11 +43,11 @@ def _worst_row(results: Results) -> float:
 
 
 def _growth(kind: str) -> Figure:
-    return lambda r: r.best(f"{kind}_1m", TWO, "cost") / r.best(f"{kind}_100k", TWO, "cost")
+    return lambda r: r.median(f"{kind}_1m", TWO, "cost") / r.median(f"{kind}_100k", TWO, "cost")
 
 
 def _share_of_uvloop(name: str, metric: str) -> Figure:
-    return lambda r: r.best(name, "wsloop", metric) / r.best(name, "uvloop", metric)
+    return lambda r: r.ratio(name, "wsloop", "uvloop", metric)
 
 
 # fmt: off
@@ -65,7 +65,7 @@ TARGETS = (
            at_most=True),
     Target("Memory of an idle connection over uvloop's",
            _share_of_uvloop("connection_memory", "bytes"), 1.0, at_most=True),
-    Target("CPU used by an idle loop", lambda r: r.best("idle", "wsloop", "cpu"), 0.1,
+    Target("CPU used by an idle loop", lambda r: r.median("idle", "wsloop", "cpu"), 0.1,
            at_most=True, unit="%"),
     Target("Steps of 1 ms, 2 workers over 1", _over("step_1ms", ONE, TWO), 1.9),
     Target("Steps of 20 µs, 2 workers over 1", _over("step_20us", ONE, TWO), 1.5),

@@ -25,7 +25,7 @@ def results_with(scheduling, network):
     results = Results(MACHINE)
     for names, ratio in ((targets.SCHEDULING, scheduling), (targets.NETWORK, network)):
         for name in names:
-            for rate in (900, 1000, 500):
+            for rate in (900, 1000, 1100):
                 results.add(name, "uvloop", {"rate": rate})
                 results.add(name, "wsloop", {"rate": rate * ratio})
     return results
@@ -35,15 +35,16 @@ def test_table_shows_spread_ratio_and_verdict():
     text = tables.render([results_with(scheduling=2.5, network=1.2)])
     assert "| ≥ 2x | 2.50x met |" in text
     assert "| ≥ 1.25x | 1.20x **missed** |" in text
-    assert "| 1,000 -10% |" in text
-    assert "| 2,500 -10% (**2.50x**) |" in text
+    assert "| 1,000 ±10% |" in text
+    assert "| 2,500 ±10% (**2.50x**) |" in text
 
 
-def test_best_round_of_a_cost_is_its_lowest():
+def test_ratio_is_taken_round_by_round():
     results = Results(MACHINE)
-    for cost in (3, 2, 9):
-        results.add("tasks_1m", "wsloop workers=2", {"cost": cost})
-    assert "| 2.00 +50% |" in tables.render([results])
+    for theirs, ours in ((100, 200), (50, 100), (100, 100)):
+        results.add("tls", "uvloop", {"rate": theirs})
+        results.add("tls", "wsloop", {"rate": ours})
+    assert results.advantage("tls", "wsloop", "uvloop") == 2
 
 
 def test_failed_round_removes_the_figure_and_fails_the_target():

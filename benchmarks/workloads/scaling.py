@@ -11,6 +11,9 @@ import wsloop
 from .harness import Batches, Sample, check, rate, spin, spin_result, spins
 
 
+STEPPERS = 48
+
+
 async def _stepper(count: int, times: int) -> int:
     total = 0
     for _ in range(times):
@@ -20,13 +23,23 @@ async def _stepper(count: int, times: int) -> int:
 
 
 async def steps(milliseconds: float, times: int) -> Sample:
-    count, tasks = spins(milliseconds), 48
+    count, tasks = spins(milliseconds), STEPPERS
 
     async def batch() -> None:
         totals = await asyncio.gather(*(wsloop.spawn(_stepper(count, times)) for _ in range(tasks)))
         check(totals, [spin_result(count) * times] * tasks)
 
     return await rate(batch, tasks * times)
+
+
+def steps_on_threads(milliseconds: float, times: int) -> Sample:
+    """The same work with no loop at all: what this machine's two cores allow."""
+    count, total = spins(milliseconds), STEPPERS * times
+    batches = Batches()
+    with ThreadPoolExecutor(2) as threads:
+        for _ in batches:
+            check(list(threads.map(spin, [count] * total)), [spin_result(count)] * total)
+    return batches.rate(total)
 
 
 async def _one() -> int:
