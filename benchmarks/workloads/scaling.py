@@ -10,7 +10,6 @@ import wsloop
 
 from .harness import Batches, Sample, check, rate, spin, spin_result, spins
 
-
 STEPPERS = 48
 
 
