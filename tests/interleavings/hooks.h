@@ -32,6 +32,7 @@ static __attribute__((unused)) uint64_t hook(const char *name, const void *place
 #define ws_exchange(cell, value) hook("exchange", cell, value, 0)
 #define ws_fetch_add(cell, amount) hook("fetch_add", cell, amount, 0)
 #define ws_compare_and_swap(cell, expected, value) hook("compare_and_swap", cell, expected, value)
+#define ws_swap_attached ws_compare_and_swap
 
 #define ws_mutex_lock(mutex) hook("lock", mutex, 0, 0)
 #define ws_mutex_unlock(mutex) hook("unlock", mutex, 0, 0)

@@ -49,6 +49,19 @@ static inline int ws_compare_and_swap(uint64_t *cell, uint64_t expected, uint64_
                                        __ATOMIC_SEQ_CST);
 }
 
+/* For a cell that threads touch only while they have a thread state. A GIL makes that atomic. */
+static inline int ws_swap_attached(uint64_t *cell, uint64_t expected, uint64_t value)
+{
+#ifdef Py_GIL_DISABLED
+    return ws_compare_and_swap(cell, expected, value);
+#else
+    if (*cell != expected)
+        return 0;
+    *cell = value;
+    return 1;
+#endif
+}
+
 /* Adds to a statistic that has one writer and any number of readers. */
 static inline void ws_count(uint64_t *cell, uint64_t amount)
 {

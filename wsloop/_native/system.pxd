@@ -32,7 +32,8 @@ cdef extern from "system.h" nogil:
     uint64_t get_thread_cell "ws_get_thread_cell"()
     void set_thread_cell "ws_set_thread_cell"(uint64_t value)
 
-# These may let other threads run, so they need the GIL.
+# These need the GIL: they rely on it, or may let other threads run.
 cdef extern from "system.h":
+    bint swap_attached "ws_swap_attached"(uint64_t *cell, uint64_t expected, uint64_t value)
     void mutex_lock "ws_mutex_lock"(pthread_mutex_t *mutex)
     void back_off "ws_back_off"()

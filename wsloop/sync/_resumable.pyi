@@ -2,5 +2,6 @@ from collections.abc import Callable
 from typing import Any
 
 flag = list[int]
+resumer = Callable[[Any, flag], Any]
 
-def make_resumable(kind: type, resume: Callable[[Any, flag], Any]) -> None: ...
+def make_resumable(kind: type, resume: resumer) -> None: ...

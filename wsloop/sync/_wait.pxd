@@ -9,10 +9,11 @@ from wsloop.sync._resumable cimport *
 
 cdef int PENDING, READY, CLOSED, LAGGED, FAILED
 cdef uint64_t FINISHED, FRESH, STARTED, RUNNING
+cdef int64_t SPINS, SPIN_NS
 cdef object get_running_loop
 
 cdef class Resource:
-    cdef mutex guard
+    cdef atomic guard
     cdef Queue waiting, woken
     cdef Home home
     cdef atomic has_home
@@ -28,7 +29,12 @@ cdef class Resource:
     @cython.locals(wait=Wait)
     cdef Wait blank(self, int operation)
     cdef try_now(self, Wait wait)
+    @cython.final
     cdef void hold(self) noexcept
+    cdef void contend(self) noexcept
+    @cython.final
+    cdef bint is_at_home(self) noexcept
+    @cython.final
     @cython.locals(wait=Wait, parking=Parking)
     cdef int let_go(self) except -1
     cdef void signal(self, Wait wait) noexcept
@@ -66,8 +72,10 @@ cdef class Wait:
     cdef Wait as_next(self)
     cdef void retire(self, Home home) noexcept
 
-@cython.locals(wait=Wait, thread=GuardedThread, home=Home, parking=Parking, is_fresh=bint)
-cdef resume(instance, int *suspends)
+@cython.locals(thread=GuardedThread, home=Home, is_fresh=bint)
+cdef resume(Wait wait, int *suspends)
+@cython.locals(parking=Parking)
+cdef advance(Wait wait, GuardedThread thread, Home home, bint reusable, int *suspends)
 cdef bint has_budget(GuardedThread thread, Home home) noexcept
 cdef void charge(GuardedThread thread, Home home) noexcept
 cdef int force_yield(GuardedThread thread, Home home) except -1

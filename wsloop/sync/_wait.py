@@ -28,19 +28,18 @@ if not cython.compiled:
     from wsloop._native.objects import has_one_reference
     from wsloop._native.system import (
         atomic,
-        compare_and_swap,
+        back_off,
         get_thread_cell,
         load,
-        mutex,
-        mutex_init,
-        mutex_lock,
-        mutex_unlock,
+        monotonic_ns,
         peek,
         publish,
         set_thread_cell,
+        spin_until,
+        swap_attached,
     )
     from wsloop.sync._parking import Parking, new_parking
-    from wsloop.sync._resumable import flag, make_resumable
+    from wsloop.sync._resumable import flag, make_resumable, resumer
 
 # The outcomes of an attempt.
 PENDING = 0
@@ -55,19 +54,23 @@ FRESH = 1
 STARTED = 2
 RUNNING = 3  # Whoever set this owns the wait's own fields.
 
+SPINS = 16
+SPIN_NS = 100  # About as long as the mutex is held.
+
 get_running_loop = asyncio._get_running_loop
 
 
 class Resource:
     if not cython.compiled:
-        guard: mutex  # Guards the queues, and the state of each subclass.
+        # The mutex, for the queues and the state of each subclass. It has no queue of waiters, so
+        # it is freed with a plain store: publish; partner: the swap in hold.
+        guard: atomic
         waiting: Queue
         woken: Queue
         home: Home | None  # Of the first wsloop loop to use this. Set once, before has_home.
         has_home: atomic  # Its publish hands on home; partner: the load in running_home.
 
     def __cinit__(self) -> None:
-        mutex_init(self.guard)
         self.waiting = Queue.__new__(Queue)
         self.woken = Queue.__new__(Queue)
 
@@ -88,21 +91,23 @@ class Resource:
     # The protocol.
 
     def poll(self, wait: Wait, parking: Parking | None) -> int:
-        mutex_lock(self.guard)
-        earlier = wait.parking  # noqa: F841 (it must outlive the mutex)
+        self.hold()
+        if wait.parking is not None:
+            earlier = wait.parking  # noqa: F841 (it must outlive the mutex)
         try:
             if wait.queue is self.woken:
                 wait.unlink()
             outcome = self.attempt(wait)
-            if outcome != PENDING:
+            if outcome != PENDING and wait.queue is not None:
                 wait.unlink()
-            wait.parking = parking
+            if wait.parking is not parking:
+                wait.parking = parking
         finally:
             self.let_go()
         return outcome
 
     def abandon(self, wait: Wait) -> int:
-        mutex_lock(self.guard)
+        self.hold()
         wait.unlink()
         self.withdraw(wait)
         return self.let_go()
@@ -115,16 +120,18 @@ class Resource:
         return wait
 
     def start(self, operation: int, name: str) -> Wait:
-        wait = None
-        if load(self.has_home) and self.home is not None and self.home.lock.held():
-            wait = cython.cast(Wait, self.home.spare_wait)
+        if self.is_at_home() and self.home is not None and self.home.spare_wait is not None:
+            wait: Wait = cython.cast(Wait, self.home.spare_wait)
             self.home.spare_wait = None
-        if wait is None or not has_one_reference(wait):
+            if not has_one_reference(wait):
+                wait = Wait.__new__(Wait)
+        else:
             wait = Wait.__new__(Wait)
         wait.resource = self
         wait.operation = operation
         wait.wanted = 1
-        wait.name = name
+        if wait.name is not name:
+            wait.name = name
         publish(wait.state, FRESH)
         return wait
 
@@ -134,7 +141,16 @@ class Resource:
         return self.conclude(wait, self.poll(wait, None))
 
     def hold(self) -> None:
-        mutex_lock(self.guard)
+        if not swap_attached(self.guard, 0, 1):
+            self.contend()
+
+    def contend(self) -> None:
+        while True:
+            for _ in range(SPINS):
+                spin_until(monotonic_ns() + SPIN_NS)
+                if not peek(self.guard) and swap_attached(self.guard, 0, 1):
+                    return
+            back_off()  # Its holder has lost the CPU, or waits for a collection.
 
     def let_go(self) -> int:
         while self.woken.first is not None:
@@ -142,14 +158,14 @@ class Resource:
             parking = self.woken.first.parking
             self.woken.first.unlink()
             is_last = self.woken.first is None
-            mutex_unlock(self.guard)
+            publish(self.guard, 0)
             if parking is not None:
                 parking.wake()
             if is_last:
                 return 0
             wait = parking = None  # noqa: F841 (these must go while the mutex is free)
-            mutex_lock(self.guard)
-        mutex_unlock(self.guard)
+            self.hold()
+        publish(self.guard, 0)
         return 0
 
     def signal(self, wait: Wait) -> None:
@@ -162,6 +178,9 @@ class Resource:
             wait = queue.first
             self.signal(wait)
 
+    def is_at_home(self) -> bool:
+        return load(self.has_home) != 0 and self.home is not None and self.home.lock.held()
+
     def running_home(self, thread: GuardedThread | None) -> Home | None:
         """Asking asyncio would cost more than a whole ready operation."""
         home = self.home if load(self.has_home) else None
@@ -170,11 +189,11 @@ class Resource:
         found = getattr(get_running_loop(), "_home", None)
         if not isinstance(found, Home):
             return None
-        mutex_lock(self.guard)
+        self.hold()
         if not peek(self.has_home):
             self.home = found
             publish(self.has_home, 1)
-        mutex_unlock(self.guard)
+        publish(self.guard, 0)
         return found
 
 
@@ -263,7 +282,7 @@ class Wait:
     def claim(self) -> int:
         """Return the state that it was in."""
         state = peek(self.state)
-        if state in (FINISHED, RUNNING) or not compare_and_swap(self.state, state, RUNNING):
+        if state in (FINISHED, RUNNING) or not swap_attached(self.state, state, RUNNING):
             raise RuntimeError(f"{self.name}() can be awaited only once; call it again instead")
         return state
 
@@ -283,7 +302,11 @@ class Wait:
         """Allocating a wait costs a fifth of a ready operation. This one never had to queue."""
         home.spare_wait = self
         self.iterates = self.enters = False
-        self.value = self.party = self.resource = None  # type: ignore[assignment]
+        if self.value is not None:
+            self.value = None
+        if self.party is not None:
+            self.party = None
+        self.resource = None  # type: ignore[assignment]
 
     def __await__(self) -> Any:
         if peek(self.state) == STARTED and self.has_yielded:
@@ -372,29 +395,37 @@ NOTHING_TO_WAIT_FOR = Wait.__new__(Wait)
 NOTHING_TO_WAIT_FOR.name = "__aexit__"
 
 
-def resume(instance: Any, suspends: list[int]) -> Any:
-    wait: Wait = cython.cast(Wait, instance)
+def resume(wait: Wait, suspends: list[int]) -> Any:
+    """Split from `advance`, since arguments, unlike locals, cost no reference counting."""
     if wait is NOTHING_TO_WAIT_FOR:
         return None
     is_fresh = wait.claim() == FRESH
-    resource = wait.resource
     thread = stepping_thread()
-    outcome = FAILED
-    home = None
+    if thread is None and wait.resource.is_at_home():
+        return advance(wait, None, wait.resource.home, is_fresh and not wait.free, suspends)
     try:
-        if not wait.free:
-            home = resource.running_home(thread)
+        home = wait.resource.running_home(thread)
+    except BaseException:
+        wait.give_up()
+        raise
+    return advance(wait, thread, home, False, suspends)
+
+
+def advance(
+    wait: Wait, thread: GuardedThread | None, home: Home | None, reusable: bool, suspends: list[int]
+) -> Any:
+    outcome = FAILED
+    try:
         if not (wait.free or wait.has_yielded or has_budget(thread, home)):
             force_yield(thread, home)
             parking = None
             outcome = PENDING
         else:
-            outcome = resource.poll(wait, None)
+            outcome = wait.resource.poll(wait, None)
             if outcome == PENDING:
                 outcome = FAILED
-                is_fresh = False
-                parking = new_parking(resource.running_home(thread) if wait.free else home)
-                outcome = resource.poll(wait, parking)
+                parking = new_parking(home)
+                outcome = wait.resource.poll(wait, parking)
     finally:  # Unlike `except`, it costs nothing when all goes well.
         if outcome == FAILED:
             wait.give_up()
@@ -409,10 +440,10 @@ def resume(instance: Any, suspends: list[int]) -> Any:
         charge(thread, home)
     if wait.iterates and outcome == CLOSED:
         raise StopAsyncIteration
-    result = resource.conclude(wait, outcome)
+    result = wait.resource.conclude(wait, outcome)
     if wait.entered is not None:
         wait.entered = result
-    elif is_fresh and home is not None and home.lock.held():
+    elif reusable and wait.parking is None and home is not None and home.lock.held():
         wait.retire(home)
     return result
 
@@ -446,4 +477,4 @@ def force_yield(thread: GuardedThread | None, home: Home | None) -> int:
     return 0
 
 
-make_resumable(Wait, resume)
+make_resumable(Wait, cython.cast(resumer, resume))
