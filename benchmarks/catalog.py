@@ -47,7 +47,7 @@ class Suite:
 LOOPS = ("uvloop", "asyncio", "zuvloop", "rloop", "wsloop")
 PAIR = ("uvloop", "wsloop")
 ONE, TWO, EIGHT = (f"wsloop workers={count}" for count in (1, 2, 8))
-THREADS = "threading alone, 2 threads"
+THREAD, THREADS = "threading alone, 1 thread", "threading alone, 2 threads"
 PER_THREAD = "uvloop per thread"
 WHOLE_APP = "wsloop workers=2 parallel=True"
 NO_WORKERS = "wsloop parallel=False"
@@ -115,6 +115,10 @@ SUITES = (
                  ("uvloop", WHOLE_APP), with_gil=False),
         Workload("fastapi_empty", "FastAPI, empty handler", "web:fastapi_handler",
                  ("uvloop", WHOLE_APP), (0,), with_gil=False),
+    )),
+    Suite("ceiling", "The crawler's parsing with no loop", (
+        Workload("parsing", "html.parser", "crawler:parse_on_threads", (THREAD, THREADS),
+                 with_gil=False, entries={THREAD: "crawler:parse_on_one_thread"}),
     )),
     Suite("isolation", "Unmodified gathers in the default mode", (
         Workload("primes", "counting primes", "isolation:primes", STEALING, with_gil=False),

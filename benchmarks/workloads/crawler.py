@@ -3,10 +3,11 @@
 import asyncio
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from typing import Any
 
-from .harness import HOST, Sample, check, rate
+from .harness import HOST, Batches, Sample, check, rate
 
 LINKS = 800
 TASKS, PAGES_EACH = 8, 4
@@ -22,13 +23,37 @@ class _LinkParser(HTMLParser):
             self.links.append(dict(attrs)["href"])
 
 
+def _page() -> bytes:
+    items = (f'<li class="row"><a href="/page/{n}">Page <b>{n}</b></a></li>' for n in range(LINKS))
+    return f"<html><body><ul>{''.join(items)}</ul></body></html>".encode()
+
+
+def _count_links(text: str) -> int:
+    parser = _LinkParser()
+    parser.feed(text)
+    return len(parser.links)
+
+
+def parse_on_threads(threads: int = 2) -> Sample:
+    """The parsing alone, with no loop: the most that a crawler could gain on this machine."""
+    page, count = _page(), TASKS * PAGES_EACH
+    batches = Batches()
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in batches:
+            found = pool.map(_count_links, [page.decode() for _ in range(count)])
+            check(list(found), [LINKS] * count)
+    return batches.rate(count)
+
+
+def parse_on_one_thread() -> Sample:
+    return parse_on_threads(1)
+
+
 async def _visit(client: Any, address: str) -> int:
     found = 0
     for page in range(PAGES_EACH):
         response = await client.get(f"{address}/page/{page}")
-        parser = _LinkParser()
-        parser.feed(response.text)
-        found += len(parser.links)
+        found += _count_links(response.text)
     return found
 
 
@@ -49,8 +74,7 @@ async def crawl() -> Sample:
 
 
 async def _serve_until_stdin_closes() -> None:
-    items = (f'<li class="row"><a href="/page/{n}">Page <b>{n}</b></a></li>' for n in range(LINKS))
-    page = f"<html><body><ul>{''.join(items)}</ul></body></html>".encode()
+    page = _page()
     head = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Length: %d\r\n\r\n" % len(page)
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -6,7 +6,7 @@ from wsloop._guard.table cimport AddressTable
 from wsloop._guard.thread cimport GuardedThread, stepping_thread
 from wsloop._native.frames cimport *
 from wsloop._native.objects cimport *
-from wsloop._scheduler.thread cimport current_thread
+from wsloop._scheduler.thread cimport current_thread_address
 
 cdef object DISABLE
 cdef long CALLS, EXITS, IN_NEUTRAL_COROUTINES, IN_PARALLEL_CODE
@@ -18,6 +18,7 @@ cdef uint64_t place(uint64_t frame, int offset) noexcept
 cdef int listen_in(uint64_t frame, long wanted) except -1
 @cython.locals(rules=Rules)
 cdef judge_code(uint64_t frame)
+cdef bint stays_affine(GuardedThread thread, uint64_t frame) noexcept
 @cython.locals(judged=bint)
 cdef entered(int resumed_at, thrown)
 cdef on_start(_, arguments values, Py_ssize_t count, keywords names)

@@ -46,8 +46,8 @@ if not cython.compiled:
         instruction,
         is_listening,
     )
-    from wsloop._native.objects import argument, arguments, keywords, new_method
-    from wsloop._scheduler.thread import current_thread
+    from wsloop._native.objects import argument, arguments, keywords, new_method, uncounted
+    from wsloop._scheduler.thread import current_thread_address
 
 monitoring: Any = getattr(sys, "monitoring")  # noqa: B009 (mypy may be checking for 3.11)
 events = monitoring.events
@@ -96,15 +96,20 @@ def judge_code(frame: int) -> Any:
     return verdict
 
 
+def stays_affine(thread: GuardedThread | None, frame: int) -> bool:
+    """By far the commonest event: affine code calls affine code."""
+    if thread is None or not thread.locked or thread.cancelled_elsewhere:
+        return False
+    kind = thread.rules.code_kinds.get(filename_address(frame))
+    return LIBRARY <= kind <= LOCKING and not thread.rules.has_marked_code
+
+
 def entered(resumed_at: int, thrown: object) -> Any:
-    thread = cython.cast(GuardedThread, current_thread())
     frame = current_frame()
-    if thread is not None and thread.locked and not thread.cancelled_elsewhere:
-        # By far the commonest event: affine code calls affine code.
-        kind = thread.rules.code_kinds.get(filename_address(frame))
-        if LIBRARY <= kind <= LOCKING and not thread.rules.has_marked_code:
-            return None
-    if stepping_thread() is None:
+    if stays_affine(cython.cast(GuardedThread, uncounted(current_thread_address())), frame):
+        return None
+    thread = stepping_thread()
+    if thread is None:
         judged = thrown is not None or needed_places.get(place(frame, 0))
         return None if judged else judge_code(frame)
     role = thread.rules.role(frame)

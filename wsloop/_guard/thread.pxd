@@ -9,7 +9,7 @@ from wsloop._native.sections cimport *
 from wsloop._native.system cimport *
 from wsloop._scheduler.lock cimport LoopLock
 from wsloop._scheduler.shared cimport Shared
-from wsloop._scheduler.thread cimport WorkerThread, current_thread
+from wsloop._scheduler.thread cimport WorkerThread, current_thread_address
 
 cdef int64_t LONG_NS, BRIEF_NS, PATIENCE_NS
 cdef int LONG_MEMORY
@@ -58,5 +58,6 @@ cdef class GuardedThread(WorkerThread):
 
 @cython.locals(thread=GuardedThread)
 cpdef GuardedThread stepping_thread()
+cdef GuardedThread if_stepping(GuardedThread thread)
 @cython.locals(suspended=bint)
 cdef bint is_awaited_down_to(uint64_t frame, uint64_t base) except -1

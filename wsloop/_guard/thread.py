@@ -39,11 +39,12 @@ if not cython.compiled:
         stack_top,
     )
     from wsloop._native.interrupts import raise_in_thread
+    from wsloop._native.objects import uncounted
     from wsloop._native.sections import relock_task, unlock_task
     from wsloop._native.system import atomic, monotonic_ns, peek, publish
     from wsloop._scheduler.lock import LoopLock
     from wsloop._scheduler.shared import Shared
-    from wsloop._scheduler.thread import WorkerThread, current_thread
+    from wsloop._scheduler.thread import WorkerThread, current_thread_address
 
 # A stretch is long if it is worth waking another thread for, and brief if it is not worth
 # interrupting the lock's holder for.
@@ -297,7 +298,11 @@ class GuardedThread(WorkerThread):
 
 
 def stepping_thread() -> GuardedThread | None:
-    thread = cython.cast(GuardedThread, current_thread())  # A loop starts no other kind.
+    # A loop starts no other kind of thread.
+    return if_stepping(cython.cast(GuardedThread, uncounted(current_thread_address())))
+
+
+def if_stepping(thread: GuardedThread | None) -> GuardedThread | None:
     if thread is None or thread.task is None:
         return None
     # With neither, it waits in `take`, whose check-ins can run a finalizer. That must not take too.

@@ -9,6 +9,8 @@
 #define ws_into_raw(object) ws_address(Py_NewRef(object))
 #define ws_from_raw(raw) ((PyObject *)(uintptr_t)(raw))
 #define ws_borrow_raw(raw) Py_NewRef(ws_from_raw(raw))
+/* Cast straight into an argument, this touches no reference count. None stands for 0. */
+static inline PyObject *ws_uncounted(uint64_t raw) { return raw ? ws_from_raw(raw) : Py_None; }
 
 /* The list helpers take no lock: only one thread at a time may use such a list. */
 #define ws_list_get(list, index) Py_NewRef(PyList_GET_ITEM(list, index))

@@ -10,6 +10,7 @@ cdef extern from "objects.h":
     uint64_t into_raw "ws_into_raw"(object value)
     object from_raw "ws_from_raw"(uint64_t raw)
     object borrow_raw "ws_borrow_raw"(uint64_t raw)
+    PyObject *uncounted "ws_uncounted"(uint64_t raw)
 
     Py_ssize_t list_size "Py_SIZE"(object items)
     object list_get "ws_list_get"(object items, Py_ssize_t index)

@@ -11,6 +11,7 @@ cdef int MAX_LIFO_POLLS, BUDGET
 cdef uint64_t OWNED, LENT, BORROWED, TAKEN
 
 cpdef current_thread()
+cdef uint64_t current_thread_address() noexcept
 cpdef int wake(Shared shared, Job job) except -1
 @cython.locals(thread=WorkerThread)
 cdef int enqueue(Shared shared, Job job, bint to_slot) except -1

@@ -45,6 +45,11 @@ def current_thread() -> Any:
     return borrow_raw(raw) if raw else None
 
 
+def current_thread_address() -> int:
+    """For hot paths. Another thread made the object, so each reference to it costs two atomics."""
+    return get_thread_cell()
+
+
 def forget_current_thread() -> None:
     """In a forked child, the one thread that is left belongs to no scheduler."""
     set_thread_cell(0)
