@@ -32,6 +32,19 @@ def test_snapshot_is_plain_data(run_in_each_mode):
     assert all(worker["poll_time_histogram"] is None for worker in plain["workers"])
 
 
+def test_worker_is_not_busy_before_its_thread_starts():
+    async def main():
+        loop = asyncio.get_running_loop()
+        await asyncio.sleep(0.2)
+        began = time.monotonic()
+        await wsloop.spawn(nap())
+        while (busy := loop.metrics().workers[0].total_busy_duration) < 0.003:
+            await asyncio.sleep(0)
+        assert busy <= time.monotonic() - began
+
+    wsloop.run(main(), workers=1)
+
+
 @pytest.mark.parametrize(("parallel", "long_polls"), [("auto", 4), (True, 6)])
 def test_histograms_count_long_polls(parallel, long_polls):
     metrics = wsloop.run(measure_naps(), workers=1, parallel=parallel, histograms=True).metrics()

@@ -107,6 +107,8 @@ class WorkerThread:
         """Run the worker until the scheduler closes, another thread takes it, or a job raises."""
         self.worker = worker
         worker.slot_open = worker.slot_allowed  # Its last chain may have been cut short.
+        if not load(worker.thread_ident):
+            worker.stats.run_began = monotonic_ns()  # Threads start on demand, maybe much later.
         publish(worker.thread_ident, thread_id())
         while self.worker is not None and not load(self.shared.closed):
             job = worker.next_job(self.mailbox)
