@@ -16,6 +16,7 @@ class Metric:
 
 METRICS = {
     "rate": Metric("per second"),
+    "relative": Metric("times parallel=False"),
     "p99": Metric("p99, ms", lower_is_better=True),
     "bytes": Metric("bytes each", lower_is_better=True),
     "cpu": Metric("% of a core", lower_is_better=True),
@@ -128,8 +129,8 @@ SUITES = (
         Workload("compressing", "compressing large bytes", "isolation:compressing", STEALING),
     )),
     Suite("overhead", "The default mode where it cannot help", (
-        Workload("creation", "task creation", "scheduling:gather", (NO_WORKERS, TWO)),
-        Workload("switching", "task switching", "scheduling:sleep0", (NO_WORKERS, TWO)),
+        Workload("creation", "task creation", "overhead:creation", (TWO,)),
+        Workload("switching", "task switching", "overhead:switching", (TWO,)),
         Workload("no_overlap", "counting primes under the GIL", "isolation:primes",
                  (NO_WORKERS, TWO), without_gil=False),
     )),

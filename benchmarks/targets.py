@@ -46,6 +46,10 @@ def _growth(kind: str) -> Figure:
     return lambda r: r.median(f"{kind}_1m", TWO, "cost") / r.median(f"{kind}_100k", TWO, "cost")
 
 
+def _relative(name: str) -> Figure:
+    return lambda results: results.median(name, TWO, "relative")
+
+
 def _share_of_uvloop(name: str, metric: str) -> Figure:
     return lambda r: r.ratio(name, "wsloop", "uvloop", metric)
 
@@ -87,8 +91,8 @@ TARGETS = (
     Target("Building and hashing JSON over asyncio", _over("json", "asyncio", TWO), 1.6),
     Target("Hashing large bytes over asyncio", _over("hashing", "asyncio", TWO), 1.6),
     Target("Compressing large bytes over asyncio", _over("compressing", "asyncio", TWO), 1.6),
-    Target("Task creation over parallel=False", _over("creation", NO_WORKERS, TWO), 0.97),
-    Target("Task switching over parallel=False", _over("switching", NO_WORKERS, TWO), 0.97),
+    Target("Task creation over parallel=False", _relative("creation"), 0.97),
+    Target("Task switching over parallel=False", _relative("switching"), 0.97),
     Target("Work that cannot overlap over parallel=False", _over("no_overlap", NO_WORKERS, TWO),
            0.95),
     Target("mpsc over asyncio.Queue on uvloop", _over("mpsc", "uvloop"), 2.0),

@@ -5,6 +5,9 @@ import threading
 
 from .harness import Sample, check, rate
 
+GATHERED = list(range(5000))
+SWITCHERS, SWITCHES = 100, 300
+
 
 async def call_soon() -> Sample:
     loop = asyncio.get_running_loop()
@@ -29,13 +32,12 @@ async def _identity(value: int) -> int:
     return value
 
 
+async def gather_once() -> None:
+    check(await asyncio.gather(*map(_identity, GATHERED)), GATHERED)
+
+
 async def gather() -> Sample:
-    expected = list(range(5000))
-
-    async def batch() -> None:
-        check(await asyncio.gather(*map(_identity, expected)), expected)
-
-    return await rate(batch, len(expected))
+    return await rate(gather_once, len(GATHERED))
 
 
 async def _switch(times: int) -> int:
@@ -46,13 +48,13 @@ async def _switch(times: int) -> int:
     return switched
 
 
+async def sleep0_once() -> None:
+    switched = await asyncio.gather(*(_switch(SWITCHES) for _ in range(SWITCHERS)))
+    check(switched, [SWITCHES] * SWITCHERS)
+
+
 async def sleep0() -> Sample:
-    tasks, times = 100, 300
-
-    async def batch() -> None:
-        check(await asyncio.gather(*(_switch(times) for _ in range(tasks))), [times] * tasks)
-
-    return await rate(batch, tasks * times)
+    return await rate(sleep0_once, SWITCHERS * SWITCHES)
 
 
 async def queue() -> Sample:
