@@ -73,8 +73,14 @@ def timers(count, spread):
     return run_strictly(main())
 
 
+async def _heavy_and_isolated():
+    return sum(range(30_000))
+
+
 async def _use_every_part(start):
     loop = asyncio.get_running_loop()
+    # Else only a chance delay would bring in the prover, whose first run allocates for good.
+    await asyncio.gather(*(start(_heavy_and_isolated()) for _ in range(6)))
     near, far = socket.socketpair()
     with far:
         reader, writer = await asyncio.open_connection(sock=near)

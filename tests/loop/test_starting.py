@@ -98,7 +98,7 @@ def test_run_refuses_to_nest_and_passes_debug_on():
     assert (loop.get_debug(), loop.is_closed()) == (True, True)
 
 
-@pytest.mark.skipif(sys.version_info < (3, 13), reason="inline values can be seen from 3.13 on")
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="only 3.14 inlines values beside C fields")
 def test_the_loops_attributes_stay_inline_so_that_calls_are_specialised():
     internals = pytest.importorskip("_testinternalcapi")
     loop = wsloop.new_event_loop()

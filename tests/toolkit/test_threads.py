@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import sys
 import threading
 
 import anyio
@@ -209,7 +210,14 @@ def test_anyio_cancels_a_wait():
     assert wsloop.anyio.run(main)
 
 
-async def test_ready_operations_never_take_the_loop_lock():
+hidden_awaitables = pytest.mark.skipif(
+    (3, 12) <= sys.version_info < (3, 14),
+    reason="these statements take the lock on 3.12 and 3.13, as docs/toolkit.md says",
+)
+
+
+@pytest.mark.parametrize("form", ["await", pytest.param("async with/for", marks=hidden_awaitables)])
+async def test_ready_operations_never_take_the_loop_lock(form):
     """Home keeps the lock from before they start until they have all finished."""
     go, finished, in_stretch = threading.Event(), threading.Event(), threading.Event()
     mutex, lock, semaphore, notify = Mutex(), RwLock(), Semaphore(2), Notify()
@@ -221,12 +229,16 @@ async def test_ready_operations_never_take_the_loop_lock():
         assert not stepping_thread().locked
         in_stretch.set()
         go.wait()
-        async with mutex, semaphore, semaphore.acquire(), lock.write():
-            await sender.send(1)
-            await sender.send(2)
+        if form == "await":
+            with await mutex.lock(), await semaphore.acquire(), await lock.write():
+                await sender.send(1)
+        else:
+            async with mutex, semaphore, semaphore.acquire(), lock.write():
+                await sender.send(1)
+                await sender.send(2)
+            async for _ in receiver:
+                break
         await receiver.recv()
-        async for _ in receiver:
-            break
         news.send(3)  # This wakes an ordinary task.
         await heard.recv()
         setting.send(4)

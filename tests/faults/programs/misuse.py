@@ -8,6 +8,7 @@ import gc
 import logging
 import pickle
 import socket
+import sys
 import threading
 import warnings
 
@@ -118,7 +119,9 @@ def long_chains(stage):
             chains.pop()
             say("freed")
 
-    threading.stack_size(2 << 20)
+    # Small, so that recursion would overflow. But 3.13 nests 10,000 deep before it defers any
+    # deallocation, counting on the usual 8 MB.
+    threading.stack_size((8 if sys.version_info[:2] == (3, 13) else 2) << 20)
     threading.Thread(target=free).start()
 
 
