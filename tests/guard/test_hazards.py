@@ -67,16 +67,20 @@ def test_home_queue_is_offered_only_for_stretches_that_have_been_long():
         time.sleep(0.0002)
         return seen
 
-    async def main():
+    async def settles(handler, expected):
+        """Being descheduled makes a short stretch long, or lets home overtake a long one."""
         offers = asyncio.get_running_loop()._runtime.shared.injector.size
-        return [
-            sum([await asyncio.create_task(handler(offers)) for _ in range(200)])
-            for handler in (short, long)
-        ]
+        streak = 0
+        for _ in range(5000):
+            streak = streak + 1 if await asyncio.create_task(handler(offers)) == expected else 0
+            if streak == 20:
+                return True
+        return False
 
-    for_short, for_long = wsloop.run(main(), parallel=True, workers=1)
-    # Being descheduled makes a short stretch long, and lets the calling thread overtake a long one.
-    assert for_short < 150 < for_long
+    async def main():
+        return await settles(short, 0), await settles(long, 1)
+
+    assert wsloop.run(main(), parallel=True, workers=1) == (True, True)
 
 
 def test_stretch_that_turns_long_is_still_handed_over(mode):

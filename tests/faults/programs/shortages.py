@@ -93,7 +93,17 @@ def no_thread_at_shutdown(stage):
     async def main():
         await stage.get_busy()
         await stage.still_works()
+        # Idle threads may leave before anyone has to wait for them.
+        began, release = threading.Event(), threading.Event()
+        stack.callback(release.set)
+        call = asyncio.get_running_loop().run_in_executor(None, block, began, release)
+        await asyncio.to_thread(began.wait)
+        call.cancel()
         stack.enter_context(no_more_threads())
+
+    def block(began, release):
+        began.set()
+        release.wait()
 
     with contextlib.ExitStack() as stack:
         try:
