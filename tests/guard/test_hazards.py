@@ -300,16 +300,23 @@ def test_fork_from_parallel_code(mode):
 @pytest.mark.slow
 def test_watchdog_reports_a_long_wait_with_both_stacks(mode, monkeypatch):
     reports, reported, running = [], threading.Event(), threading.Event()
-    hogging = threading.Event()
+    hogging, waiters, check_in = threading.Event(), [], watchdog.Watchdog.__call__
 
     def capture(fd, data):
         reports.append(data.decode())
         reported.set()
 
+    def only_for_the_task(*arguments):
+        """The loop's driver may be waiting too, and only the first waiter reports."""
+        if threading.get_ident() in waiters:
+            check_in(*arguments)
+
+    monkeypatch.setattr(watchdog.Watchdog, "__call__", only_for_the_task)
     monkeypatch.setattr(watchdog, "REPORT_AFTER_SECONDS", 0)
     monkeypatch.setattr(watchdog, "os", type("os", (), {"write": staticmethod(capture)}))
 
     async def wants_the_lock():
+        waiters.append(threading.get_ident())
         running.set()
         assert hogging.wait(WAIT)
         asyncio.Queue()
