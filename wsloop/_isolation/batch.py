@@ -290,6 +290,8 @@ class Step:
             if self.task is None:
                 return coroutine.send
             self.batch.pause()
+            if self.task is not None and self.task._must_cancel:
+                self.batch.close()  # By a signal that came between two sleeps.
             hush.collect_if_due()
         return None
 
