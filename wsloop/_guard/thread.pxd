@@ -56,7 +56,6 @@ cdef class GuardedThread(WorkerThread):
     cdef int await_completed(self, uint64_t frame) except -1
     cdef int try_to_drop(self, uint64_t frame) except -1
 
-@cython.locals(thread=GuardedThread)
 cpdef GuardedThread stepping_thread()
 cdef GuardedThread if_stepping(GuardedThread thread)
 @cython.locals(suspended=bint)

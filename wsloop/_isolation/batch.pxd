@@ -1,6 +1,6 @@
 cimport cython
 
-from wsloop._compat cimport swap_coroutine
+from wsloop._compat cimport must_cancel, swap_coroutine
 from wsloop._native.interrupts cimport *
 from wsloop._native.objects cimport *
 from wsloop._native.steps cimport *

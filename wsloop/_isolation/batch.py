@@ -26,7 +26,7 @@ if not cython.compiled:
     from collections.abc import Callable
     from typing import Any
 
-    from wsloop._compat import swap_coroutine
+    from wsloop._compat import must_cancel, swap_coroutine
     from wsloop._isolation.hush import Effects
     from wsloop._native.interrupts import raise_in_thread, withdraw_exception
     from wsloop._native.objects import builtin_self, check_signals
@@ -290,7 +290,7 @@ class Step:
             if self.task is None:
                 return coroutine.send
             self.batch.pause()
-            if self.task is not None and self.task._must_cancel:
+            if self.task is not None and must_cancel(self.task):
                 self.batch.close()  # By a signal that came between two sleeps.
             hush.collect_if_due()
         return None

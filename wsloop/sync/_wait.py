@@ -68,7 +68,7 @@ class Resource:
         waiting: Queue
         woken: Queue
         home: Home | None  # Of the first wsloop loop to use this. Set once, before has_home.
-        has_home: atomic  # Its publish hands on home; partner: the load in running_home.
+        has_home: atomic  # Its publish hands on home; partners: is_at_home and running_home.
 
     def __cinit__(self) -> None:
         self.waiting = Queue.__new__(Queue)
