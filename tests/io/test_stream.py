@@ -184,7 +184,7 @@ async def test_a_peer_that_never_reads_costs_bounded_memory(loop):
     tracemalloc.start()
     try:
         sent = refusals = 0
-        while refusals < 20:
+        while refusals < 20 or writer.transport.is_reading():  # A late ACK refuses too.
             try:
                 sent += far.send(chunk)
                 refusals = 0

@@ -165,10 +165,10 @@ async def test_flow_control_holds_both_ways(loop, secure, recorder):
     server.transport.pause_reading()
     sent = 0
     while "pause" not in client.events:
+        await turns(2)  # Not after the write: the kernel may make room at any time.
         client.transport.write(BIG[:50_000])
         sent += 1
         assert sent < 100
-        await turns(2)
     low, high = client.transport.get_write_buffer_limits()
     assert high <= client.transport.get_write_buffer_size() < high + 60_000
     assert server.data == b""
