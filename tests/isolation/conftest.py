@@ -1,7 +1,13 @@
 import pytest
 
 import wsloop
-from wsloop._isolation import planner
+from wsloop._isolation import batch, planner
+
+
+@pytest.fixture(autouse=True)
+def patient_home(monkeypatch):
+    """On a crowded machine, home would take back the steps of a worker that is slow to wake."""
+    monkeypatch.setattr(batch, "PATIENCE_NS", 30 * 10**9)
 
 
 @pytest.fixture

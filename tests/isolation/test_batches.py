@@ -12,7 +12,7 @@ import weakref
 import pytest
 
 import wsloop
-from wsloop._isolation import hush
+from wsloop._isolation import batch, hush
 
 FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
 DATA = bytes(8 << 20)
@@ -58,24 +58,26 @@ def test_heavy_tasks_move_on_the_first_run(start):
     assert moved(loop) >= 6
 
 
-def test_steps_really_overlap():
+def test_steps_really_overlap(keen_loop):
+    released, at_once = False, 0
+
     async def nap(n):
-        time.sleep(0.02)
+        while not released:
+            time.sleep(0.001)
 
-    def watch():
-        while not done.wait(0.002):
-            frames = sys._current_frames().values()
-            at_once.add(sum(frame.f_code is nap.__code__ for frame in frames))
+    def release_when_all_workers_nap():
+        nonlocal released, at_once
+        deadline = time.monotonic() + 20
+        while at_once < 4 and time.monotonic() < deadline:
+            time.sleep(0.002)
+            at_once = sum(frame.f_code is nap.__code__ for frame in sys._current_frames().values())
+        released = True
 
-    at_once, done = set(), threading.Event()
-    watcher = threading.Thread(target=watch)
+    watcher = threading.Thread(target=release_when_all_workers_nap)
     watcher.start()
-    try:
-        run(wsloop.new_event_loop(workers=4), gathered(nap, 17))
-    finally:
-        done.set()
-        watcher.join()
-    assert max(at_once) == 4
+    run(keen_loop(workers=4), gathered(nap, 17))
+    watcher.join()
+    assert at_once == 4
 
 
 def test_pure_python_moves_only_where_it_can_overlap():
@@ -334,7 +336,8 @@ def test_warnings_and_unraisable_errors_come_at_home_in_order(keen_loop, monkeyp
     assert moved(loop)
 
 
-def test_steps_run_at_home_when_spawned_tasks_occupy_every_worker(keen_loop):
+def test_steps_run_at_home_when_spawned_tasks_occupy_every_worker(keen_loop, monkeypatch):
+    monkeypatch.setattr(batch, "PATIENCE_NS", 1_000_000)
     occupied, release = threading.Semaphore(0), threading.Event()
 
     async def occupy():

@@ -8,8 +8,11 @@ import sys
 import threading
 import time
 import traceback
+import types
 
 import pytest
+
+from wsloop import WSLoop
 
 STOP = False
 
@@ -35,12 +38,18 @@ def is_running(function):
     return any(frame.f_code is function.__code__ for frame in sys._current_frames().values())
 
 
+def home_is_in(function):
+    """Running it, or waiting for it. While home still plans, a signal comes before the step."""
+    frame = sys._current_frames()[threading.main_thread().ident]
+    return frame.f_code in (function.__code__, WSLoop._run_once.__code__)
+
+
 @contextlib.contextmanager
 def signalling(function, *events):
     """Once `function` is running, send each signal or wait for each condition."""
 
     def send():
-        wait_until(lambda: is_running(function))
+        wait_until(lambda: is_running(function) and home_is_in(function))
         for event in events:
             if callable(event):
                 wait_until(event)
@@ -106,6 +115,9 @@ class Program:
     def is_cancelling(self):
         return self.tasks[-1].cancelling()
 
+    def is_out_of_its_batch(self):
+        return type(self.tasks[-1].get_coro()) is types.CoroutineType
+
     def states(self):
         return [
             "cancelled" if task.cancelled() else type(task.exception() or task.result())
@@ -120,7 +132,7 @@ def test_the_first_ctrl_c_cancels_and_starts_no_more_steps(loop, monkeypatch):
         monkeypatch.setitem(globals(), "STOP", True)
         return True
 
-    events = signal.SIGINT, program.is_cancelling, let_the_step_end
+    events = signal.SIGINT, program.is_cancelling, program.is_out_of_its_batch, let_the_step_end
     with signalling(spin, *events), pytest.raises(KeyboardInterrupt):
         program.run(loop)
     assert program.states() == ["cancelled"] * 8

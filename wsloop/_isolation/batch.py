@@ -37,8 +37,10 @@ if not cython.compiled:
 
     Outcome = Callable[[object], object]
 
-# How often a waiting home looks for garbage, and for a step that no worker is free to take.
+# How often a waiting home looks for garbage.
 TICK_NS = 50_000_000
+# How long a step waits for a free worker before home runs it.
+PATIENCE_NS = 50_000_000
 # How long an interrupted step may stay inside a C call before it is left behind.
 GRACE_NS = 100_000_000
 
@@ -283,7 +285,7 @@ class Step:
 
     def wait(self, coroutine: Any) -> Any:
         """Return None when the step has finished, or the means to run it here if it never will."""
-        patience_ends = monotonic_ns() + TICK_NS
+        patience_ends = monotonic_ns() + PATIENCE_NS
         while not self.is_finished():
             if monotonic_ns() >= patience_ends and not self.thread_ident:
                 self.batch.close()  # Every worker is busy with spawned tasks.
