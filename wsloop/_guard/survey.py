@@ -14,10 +14,6 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
-if sys.version_info >= (3, 15):
-    # pathlib imports glob on first use. In mid-survey, that import would itself be surveyed.
-    any(Path(__file__).parent.glob("*.py"))
-
 
 class Kind(IntEnum):
     NEUTRAL = 1  # Runs in its caller's state.
@@ -72,12 +68,24 @@ def _outside_the_loop() -> Iterator[None]:
         asyncio._set_running_loop(loop)
 
 
+def _names_in(directory: Path) -> list[str]:
+    """Unlike glob, this does not take a shortage of descriptors for an empty directory."""
+    try:
+        return os.listdir(directory)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
 @_outside_the_loop()
 def _package_root(module: str, filename: str) -> Path:
     """The top-level package or module, stopping below a namespace package."""
     root = Path(filename)
     for _ in range(module.count(".") + (root.stem == "__init__")):
-        if not any(root.parent.glob("__init__.*")):
+        if not any(name.startswith("__init__.") for name in _names_in(root.parent)):
             break
         root = root.parent
     return root
@@ -87,9 +95,10 @@ def _package_root(module: str, filename: str) -> Path:
 @_outside_the_loop()
 def _installed_files(directory: Path) -> frozenset[str]:
     """The top-level names that installers put in a directory, as `pip --target` does."""
+    records = [directory / name / "RECORD" for name in _names_in(directory) if ".dist-info" in name]
     return frozenset(
         re.split("[/,]", line, maxsplit=1)[0]
-        for record in directory.glob("*.dist-info/RECORD")
+        for record in filter(Path.is_file, records)
         for line in record.read_text(errors="replace").splitlines()
     )
 
@@ -97,6 +106,8 @@ def _installed_files(directory: Path) -> frozenset[str]:
 def _is_installed(module: str, filename: str) -> bool:
     if not {"site-packages", "dist-packages"}.isdisjoint(filename.split(os.sep)):
         return True
+    if filename.startswith(_STANDARD_LIBRARY):
+        return False
     path = Path(filename)
     depth = module.count(".") + (path.stem == "__init__")
     parts = [path, *path.parents]
@@ -115,16 +126,13 @@ def is_users_own(module: str, filename: str) -> bool:
 def _uses_a_loop(root: Path) -> bool:
     """Read a package or a module. With no source to read, assume that it does."""
     sources = [root] if root.suffix == ".py" else []
-    for directory, subdirectories, files in os.walk(root):
+    for directory, subdirectories, files in () if sources else os.walk(root, onerror=_raise):
         subdirectories[:] = set(subdirectories) - _NOT_SHIPPED_CODE
         sources += [Path(directory, name) for name in files if name.endswith(".py")]
-    try:
-        texts = map(Path.read_bytes, sources)
-        return not sources or any(
-            (b"async" in text or b"anyio" in text) and _USES_A_LOOP.search(text) for text in texts
-        )
-    except OSError:
-        return True
+    texts = map(Path.read_bytes, sources)
+    return not sources or any(
+        (b"async" in text or b"anyio" in text) and _USES_A_LOOP.search(text) for text in texts
+    )
 
 
 @dataclass(eq=False)
@@ -172,6 +180,6 @@ class Survey:
         # A library's helper modules may touch its state, so a library is judged as a whole.
         try:
             scope = Path(filename) if is_the_app else _package_root(module, filename)
+            return Kind.LIBRARY if _uses_a_loop(scope) else Kind.WATCHED
         except OSError:
             return Kind.LIBRARY
-        return Kind.LIBRARY if _uses_a_loop(scope) else Kind.WATCHED
