@@ -38,13 +38,17 @@ def test_lock_excludes(mode):
 
 def test_semaphore_limits(mode):
     async def main():
-        semaphore, inside = asyncio.BoundedSemaphore(3), set()
+        semaphore, inside, filled = asyncio.BoundedSemaphore(3), set(), asyncio.Event()
 
         async def enter(index):
             crowds = []
             for _ in range(ROUNDS):
                 async with semaphore:
                     inside.add(index)
+                    crowds.append(len(inside))
+                    if crowds[-1] >= 3:
+                        filled.set()
+                    await filled.wait()  # Or the tasks might never happen to overlap.
                     await asyncio.sleep(0)
                     crowds.append(len(inside))
                     inside.remove(index)
