@@ -72,9 +72,10 @@ class Log:
         return self.on[event](self) if event in self.on else None
 
     async def until(self, condition):
+        self._changed.clear()  # First, or a parallel task could miss a change after its check.
         while not condition():
-            self._changed.clear()
             await self._changed.wait()
+            self._changed.clear()
 
     async def saw(self, event):
         await self.until(lambda: event in self.events)
