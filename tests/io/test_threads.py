@@ -112,6 +112,22 @@ async def test_a_foreign_thread_may_look_while_the_connection_ends(loop, ours, e
     await looking
 
 
+@pytest.mark.parametrize("ends", ["tls"], indirect=True)
+@pytest.mark.parametrize("question", [("is_closing",), ("get_extra_info", "nothing")])
+async def test_a_tls_connection_may_end_in_the_middle_of_a_question(ours, ends, question):
+    transport = ends[0].transport
+    session = transport._ssl_protocol
+    kind, readings = type(session), iter([session._transport])
+    ending = {"_transport": property(lambda _: next(readings, None))}
+    session.__class__ = type("Ending", (kind,), ending)
+    try:
+        answer = getattr(transport, question[0])(*question[1:])
+    finally:
+        session.__class__ = kind
+    assert not answer
+    await finish(*ends)
+
+
 async def test_debug_mode_refuses_a_foreign_thread(loop):
     transport, protocol, _ = await connect()
     loop.set_debug(True)

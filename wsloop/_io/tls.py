@@ -182,6 +182,18 @@ class TLSProtocol(Session, SSLProtocol):  # type: ignore[misc,valid-type]
             self._app_transport_created: bool = True
         return SSLProtocol._get_app_transport(self)
 
+    # asyncio's two read `_transport` twice, and a foreign thread could find it gone in between.
+
+    def _get_extra_info(self, name: str, default: Any = None) -> Any:
+        transport = self._transport
+        if transport is None or name in self._extra:
+            return self._extra.get(name, default)
+        return transport.get_extra_info(name, default)
+
+    def _is_transport_closing(self) -> bool:
+        transport = self._transport
+        return transport is not None and transport.is_closing()
+
 
 class SSLTransport(StockTransport):  # type: ignore[misc,valid-type]
     """Calls that reach OpenSSL or change the session need the loop lock."""
