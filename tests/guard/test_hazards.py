@@ -69,12 +69,15 @@ def test_home_queue_is_offered_only_for_stretches_that_have_been_long():
 
     async def settles(handler, expected):
         """Being descheduled makes a short stretch long, or lets home overtake a long one."""
-        offers = asyncio.get_running_loop()._runtime.shared.injector.size
-        streak = 0
+        shared = asyncio.get_running_loop()._runtime.shared
+        offers, streak = shared.injector.size, 0
         for _ in range(5000):
             streak = streak + 1 if await asyncio.create_task(handler(offers)) == expected else 0
             if streak == 20:
                 return True
+            # A worker that is still answering an old offer would leave home's next one queued.
+            while not shared.idle.parked():
+                await asyncio.sleep(0)
         return False
 
     async def main():
