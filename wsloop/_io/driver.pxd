@@ -2,6 +2,7 @@ cimport cython
 
 from wsloop._home.handles cimport Handle
 from wsloop._home.home cimport Home
+from wsloop._io.cork cimport Cork
 from wsloop._io.pollers cimport Poller, os_error
 from wsloop._native.io cimport *
 from wsloop._native.objects cimport *
@@ -19,6 +20,7 @@ cdef class Driver:
     cdef readonly Poller poller
     cdef list watches
     cdef object read_buffer
+    cdef Cork cork
     cdef readonly uint64_t registered, deregistered, ready_count
 
     @cython.locals(fd=int, watch=Watch)

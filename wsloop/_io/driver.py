@@ -11,6 +11,7 @@ if not cython.compiled:
 
     from wsloop._home.handles import Handle
     from wsloop._home.home import Home
+    from wsloop._io.cork import Cork
     from wsloop._io.pollers import Poller, os_error
     from wsloop._native.io import READABLE, WRITABLE
     from wsloop._native.objects import list_get, list_push, list_size, list_swap
@@ -36,6 +37,7 @@ class Driver:
         poller: Poller
         watches: list[Watch | None]  # By descriptor.
         read_buffer: bytearray  # Transports read into it, then copy out.
+        cork: Cork | None  # Set once, in whole-app mode, before any transport is made.
         registered: int
         deregistered: int
         ready_count: int

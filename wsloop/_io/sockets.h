@@ -7,6 +7,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -93,20 +94,39 @@ static inline PyObject *ws_receive_appending(int fd, PyObject *target, PyObject 
 
 /* Sending */
 
-static inline Py_ssize_t ws_send_buffer(int fd, PyObject *data, Py_ssize_t *size)
+static inline Py_ssize_t ws_send_flagged(int fd, PyObject *data, Py_ssize_t *size, int flags)
 {
     if (PyBytes_CheckExact(data)) {
         *size = PyBytes_GET_SIZE(data);
-        return WS_OR_ERRNO(send(fd, PyBytes_AS_STRING(data), *size, WS_SEND_FLAGS));
+        return WS_OR_ERRNO(send(fd, PyBytes_AS_STRING(data), *size, flags));
     }
     Py_buffer view;
     if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE) < 0)
         return -1;
     *size = view.len;
-    Py_ssize_t result = WS_OR_ERRNO(send(fd, view.buf, view.len, WS_SEND_FLAGS));
+    Py_ssize_t result = WS_OR_ERRNO(send(fd, view.buf, view.len, flags));
     PyBuffer_Release(&view);
     return result;
 }
+
+#define ws_send_buffer(fd, data, size) ws_send_flagged(fd, data, size, WS_SEND_FLAGS)
+
+/* A part waits in the kernel for the next send, for ws_transmit, or for about 200 ms. */
+#ifdef __linux__
+#define ws_send_part(fd, data, size) ws_send_flagged(fd, data, size, WS_SEND_FLAGS | MSG_MORE)
+
+/* Clearing TCP_CORK transmits even if it was clear. If the program has set it, it stays set. */
+static inline void ws_transmit(int fd)
+{
+    int corked;
+    socklen_t size = sizeof corked;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_CORK, &corked, &size) == 0 && !corked)
+        setsockopt(fd, IPPROTO_TCP, TCP_CORK, &corked, size);
+}
+#else
+#define ws_send_part ws_send_buffer
+#define ws_transmit(fd) ((void)0)
+#endif
 
 /* Sends a list of bytes and contiguous memoryviews, from byte `skip` of item `first`. */
 static inline Py_ssize_t ws_send_list(int fd, PyObject *chunks, Py_ssize_t first, Py_ssize_t skip)

@@ -12,6 +12,8 @@ cdef extern from "sockets.h":
     object receive_bytes "ws_receive_bytes"(int fd, object spare, Py_ssize_t expected, Py_ssize_t *result)
     object receive_appending "ws_receive_appending"(int fd, object target, object spare, Py_ssize_t expected, Py_ssize_t *result)
     Py_ssize_t send_buffer "ws_send_buffer"(int fd, object data, Py_ssize_t *size) except? -1
+    Py_ssize_t send_part "ws_send_part"(int fd, object data, Py_ssize_t *size) except? -1
+    void transmit "ws_transmit"(int fd)
     Py_ssize_t send_list "ws_send_list"(int fd, object chunks, Py_ssize_t first, Py_ssize_t skip)
 
     Py_ssize_t receive_from "ws_receive_from"(int fd, object spare, ip_address sender, int *change)

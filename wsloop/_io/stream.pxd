@@ -2,6 +2,7 @@ cimport cython
 
 from wsloop._home.handles cimport Handle
 from wsloop._io.channel cimport Channel
+from wsloop._io.cork cimport Habit
 from wsloop._io.pollers cimport os_error
 from wsloop._io.ring cimport SLOTS, Ring, Uring
 from wsloop._io.sockets cimport *
@@ -19,6 +20,7 @@ cdef class Layer:
 cdef class Stream(Channel):
     cdef object empty_waiter, ahead
     cdef Ring ring
+    cdef Habit habit
     cdef list chunks
     cdef Py_ssize_t first, skip, found_by
     cdef int expected
@@ -29,6 +31,8 @@ cdef class Stream(Channel):
     @cython.locals(handle=Handle, stream=Stream, index=Py_ssize_t)
     cdef int read_with_others(self, Ring ring) except -1
     cdef int read_eof(self) except -1
+    cdef int use_as_tcp(self) except -1
+    cdef Py_ssize_t send(self, data, Py_ssize_t *size) except? -1
     cdef bint accepts_writes(self, str method, bint has_data) except -1
     @cython.locals(sent=Py_ssize_t, size=Py_ssize_t)
     cpdef write(self, data)

@@ -15,6 +15,7 @@ if not cython.compiled:
 
     from wsloop._home.handles import Handle
     from wsloop._io.channel import Channel
+    from wsloop._io.cork import Habit
     from wsloop._io.pollers import os_error
     from wsloop._io.ring import SLOTS, Ring, Uring
     from wsloop._io.sockets import (
@@ -58,6 +59,7 @@ class Stream(Channel):
         chunks: list[Any] | None  # Frozen, and waiting to be sent from item `first`, byte `skip`.
         first: int
         skip: int
+        habit: Habit | None  # Only for TCP, in a loop that has a cork.
         wrote_eof: bool
         empty_waiter: Any
         ring: Ring | None
@@ -193,6 +195,17 @@ class Stream(Channel):
             self.close()
         return 0
 
+    def use_as_tcp(self) -> int:
+        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self.driver.cork is not None:
+            self.habit = Habit(self.sock)
+        return 0
+
+    def send(self, data: Any, size: Any) -> int:
+        if self.habit is None or self.driver.cork is None:
+            return send_buffer(fileno(self.sock), data, size)
+        return self.driver.cork.send(self.habit, data, size)
+
     def accepts_writes(self, method: str, has_data: bool) -> bool:
         if self.wrote_eof:
             raise RuntimeError(f"Cannot call {method}() after write_eof()")
@@ -209,7 +222,7 @@ class Stream(Channel):
         sent = size = 0
         if not self.unsent:
             try:
-                sent = send_buffer(fileno(self.sock), data, cython.address(size))
+                sent = self.send(data, cython.address(size))
                 if sent == size:
                     return
                 if sent < 0 and not try_again(sent):

@@ -210,7 +210,7 @@ class SocketTransport(ChannelTransport):
             and _type_of(sock) == socket.SOCK_STREAM
             and _family_of(sock) in _IP_FAMILIES
         ):
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            stream.use_as_tcp()
         perform(self, "start", (waiter,))
 
     def write(self, data: Any) -> None:

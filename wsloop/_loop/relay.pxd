@@ -3,6 +3,7 @@ cimport cython
 from wsloop._compat cimport stepped_task
 from wsloop._home.handles cimport Handle
 from wsloop._home.home cimport Home
+from wsloop._io.cork cimport Cork
 from wsloop._loop.steps cimport AT_HOME, IN_TURN, Route, Steps, StepThread
 from wsloop._loop.turns cimport Turns
 from wsloop._native.objects cimport *
@@ -31,6 +32,7 @@ cdef class Relay:
     cdef Home home
     cdef Turns turns
     cdef Steps steps
+    cdef Cork cork
     cdef Shared shared
     cdef list workers
     cdef object start_workers, driver

@@ -17,6 +17,7 @@ if not cython.compiled:
     from wsloop._compat import stepped_task
     from wsloop._home.handles import Handle
     from wsloop._home.home import Home
+    from wsloop._io.cork import Cork
     from wsloop._loop.steps import AT_HOME, IN_TURN, Steps, StepThread
     from wsloop._loop.turns import Turns
     from wsloop._native.objects import check_signals, is_unshared
@@ -38,6 +39,7 @@ class RelayThread(StepThread):
         relay: Relay
 
     def dropping(self, expect_long: bool) -> int:
+        self.relay.cork.pull()
         if self.relay.driver is self:
             self.relay.put_down()
             self.keeps_wakes = True
@@ -73,6 +75,7 @@ class Relay:
         home: Home
         turns: Turns
         steps: Steps
+        cork: Cork
         shared: Shared
         workers: list[Worker]
         start_workers: Any
@@ -89,6 +92,7 @@ class Relay:
         self.steps = steps
         self.home = self.steps.home
         self.turns = self.steps.turns
+        self.cork = self.turns.driver.cork = Cork(self.home.lock)
         self.shared = self.steps.shared
         self.workers = workers
         self.start_workers = start_workers

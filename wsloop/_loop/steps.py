@@ -187,6 +187,8 @@ class Steps(Router):
             if not thread.interrupted:
                 self.fail(error)
         thread.end_step()
+        if self.turns.driver.cork is not None:
+            self.turns.driver.cork.pull()
         thread.interrupted = False
         self.under_way -= 1
         thread.watch_greenlets(True)
