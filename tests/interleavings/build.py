@@ -15,7 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 CACHE = ROOT / "build" / "interleavings"
 HOOKS = Path(__file__).with_name("hooks.h")
-NATIVE = ROOT / "wsloop" / "_native"
+HEADERS = sorted(ROOT.glob("wsloop/**/*.h"))
 
 # A module that is left out runs with no switches, so it must not wait or hold a lock across one.
 SCHEDULER = "deque idle injector job lock monitor parker shared thread worker"
@@ -44,11 +44,11 @@ def compile_with_hooks(module, source):
     def make(output):
         compiler = shlex.split(os.environ.get("CC", "cc"))
         flags = ["-shared", "-fPIC", "-O0", "-fwrapv", "-DNDEBUG", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
-        folders = ["-I", NATIVE, "-I", sysconfig.get_path("include"), "-include", HOOKS]
-        folders += ["-iquote", (ROOT / "wsloop" / module).parent]
+        folders = ["-I", sysconfig.get_path("include"), "-include", HOOKS]
+        folders += sorted({f"-iquote{header.parent}" for header in HEADERS})
         subprocess.run([*compiler, *flags, *folders, source, "-o", output], check=True)
 
-    inputs = [source, HOOKS, *sorted(ROOT.glob("wsloop/**/*.h")), sys.version]
+    inputs = [source, HOOKS, *HEADERS, sys.version]
     return cached(module, ".so", inputs, make)
 
 
