@@ -1,6 +1,7 @@
 """Compile every module that has a .pxd beside it, one extension each."""
 
 import os
+import platform
 import sys
 from pathlib import Path
 
@@ -8,14 +9,30 @@ from Cython.Build import cythonize
 from Cython.Compiler.Options import get_directive_defaults
 from setuptools import Extension, setup
 
-if os.name != "posix":
-    sys.exit("wsloop needs Linux or another Unix system. On Windows, use WSL or asyncio's loop.")
+NEWEST_PYTHON = (3, 15)
 
-NATIVE = Path("wsloop/_native")
+# Not in requires-python, where a limit would make installers fall back on an older wsloop.
+if (
+    sys.implementation.name != "cpython"
+    or sys.version_info[:2] > NEWEST_PYTHON
+    or sys.maxsize < 2**32
+):
+    sys.exit(
+        f"wsloop cannot be installed on {platform.python_implementation()} "
+        f"{sys.version_info[0]}.{sys.version_info[1]} ({sys.maxsize.bit_length() + 1}-bit). It "
+        "reads the interpreter's internals, and knows those of 64-bit CPython 3.11 to "
+        f"3.{NEWEST_PYTHON[1]}. Use one of those, or a newer wsloop"
+    )
+
+HEADERS = [Path("wsloop/_native"), Path("wsloop/_cpython")]
 JOBS = os.cpu_count() or 1
-# Some Pythons ask for link-time optimisation, which only slows a one-file build. Without the
-# procedure linkage table, each call into the interpreter is a jump shorter.
-FLAGS = ["-O2", "-g0", "-fno-lto", "-fno-plt"]
+if sys.platform == "win32":
+    FLAGS = ["/std:c11"]
+else:
+    # Some Pythons ask for link-time optimisation, which only slows a one-file build.
+    FLAGS = ["-O2", "-g0", "-fno-lto"]
+    if sys.platform == "linux":
+        FLAGS.append("-fno-plt")  # Each call into the interpreter is a jump shorter.
 DIRECTIVES = {
     "annotation_typing": False,
     "auto_pickle": False,
@@ -38,8 +55,8 @@ def extension(module: Path) -> Extension:
     return Extension(
         ".".join(module.with_suffix("").parts),
         [str(module)],
-        include_dirs=[str(NATIVE)],
-        depends=[str(header) for header in sorted(NATIVE.glob("*.h"))],
+        include_dirs=[str(folder) for folder in HEADERS],
+        depends=[str(header) for folder in HEADERS for header in sorted(folder.glob("*.h"))],
         define_macros=[("CYTHON_CLINE_IN_TRACEBACK", "0")],
         extra_compile_args=[*FLAGS, *os.environ.get("WSLOOP_CFLAGS", "").split()],
     )

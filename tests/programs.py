@@ -1,6 +1,7 @@
 """Running Python in a process of its own, on this checkout's wsloop."""
 
 import contextlib
+import importlib.util
 import os
 import signal
 import subprocess
@@ -8,9 +9,19 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 import wsloop
 
 ROOT = Path(wsloop.__file__).parents[1]
+OWN_GROUP = {} if sys.platform == "win32" else {"process_group": 0}
+
+
+def kill_group(process, signal_name="SIGKILL"):
+    if sys.platform == "win32":
+        process.kill()
+    else:
+        os.killpg(process.pid, getattr(signal, signal_name))
 
 
 def write(path, source):
@@ -30,14 +41,14 @@ def started(*arguments, cwd, **options):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        process_group=0,
+        **OWN_GROUP,
         **options,
     ) as process:
         try:
             yield process
         finally:
             if process.returncode is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                kill_group(process)
 
 
 def finish(process, stdin=""):
@@ -55,3 +66,9 @@ def output(*arguments, cwd):
     result = run(*arguments, cwd=cwd)
     assert (result.returncode, result.stderr) == (0, ""), result.stdout + result.stderr
     return result.stdout
+
+
+def require(package):
+    """Skip unless it is installed. An import could turn the GIL on for every later test."""
+    if importlib.util.find_spec(package) is None:
+        pytest.skip(f"{package} is not installed")

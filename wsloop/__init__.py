@@ -4,7 +4,7 @@ from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-if str(getattr(_find_spec("wsloop._compat"), "origin", "")).endswith(".py"):
+if str(getattr(_find_spec("wsloop._cpython.compat"), "origin", "")).endswith(".py"):
     raise ImportError(
         f"wsloop in {__path__[0]} is not compiled for this Python. Run `make build` in its "
         "checkout, or install it with pip and run from another directory"
@@ -36,6 +36,7 @@ __all__ = [
 if _running.has_policies():
     __all__ += ["EventLoopPolicy", "WSPolicy"]
 
+WSLoop.__module__ = "wsloop"
 Loop = WSLoop  # This and EventLoopPolicy are uvloop's names, so that only the module's changes.
 
 if _TYPE_CHECKING:
@@ -43,8 +44,9 @@ if _TYPE_CHECKING:
     from typing import Unpack
 
     from wsloop._options import LoopOptions
+    from wsloop.sync._cancellation_token import CancellationToken
     from wsloop.sync._joinset import JoinSet
-    from wsloop.sync._race import CancellationToken, select
+    from wsloop.sync._select import select
 
     class WSPolicy(asyncio.DefaultEventLoopPolicy):
         def __init__(self, **options: Unpack[LoopOptions]) -> None: ...
@@ -52,10 +54,14 @@ if _TYPE_CHECKING:
     EventLoopPolicy = WSPolicy
 else:
     # Imported on first use, so that a program that only wants the loop does not pay for them.
-    _TOOLKIT = {"CancellationToken": "_race", "JoinSet": "_joinset", "select": "_race"}
+    _TOOLKIT = {
+        "CancellationToken": "_cancellation_token",
+        "JoinSet": "_joinset",
+        "select": "_select",
+    }
 
     def __getattr__(name: str) -> object:
-        if name in ("fs", "sync"):
+        if name in ("fs", "sync", "time"):
             return _import_module(f"wsloop.{name}")
         if name in _TOOLKIT:
             globals()[name] = getattr(_import_module(f"wsloop.sync.{_TOOLKIT[name]}"), name)

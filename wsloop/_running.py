@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar, Unpack
 
-from wsloop import _compat, _options
+from wsloop import _options
+from wsloop._cpython import compat
 from wsloop._loop.loop import WSLoop
 from wsloop._options import LoopOptions
 
@@ -15,15 +17,18 @@ T = TypeVar("T")
 
 
 def new_event_loop(**options: Unpack[LoopOptions]) -> WSLoop:
-    """Make a loop. Every option may be left out.
+    """Make a loop. An option that is left out comes from its variable, such as WSLOOP_WORKERS.
 
-    workers: how many worker threads (WSLOOP_WORKERS, else the number of usable CPUs).
+    workers: how many worker threads (the number of usable CPUs).
     parallel: "auto" steals only what is proven isolated or marked; True, all of your own code;
-        a list, the modules that it names; False, nothing (WSLOOP_PARALLEL).
-    neutral: modules that may run without the loop lock, whatever wsloop would guess.
+        a list, the modules that it names; False, nothing.
+    service: whether each accepted connection runs in parallel, with its frameworks.
+    neutral, serial: modules that run without the loop lock, or under it, whatever wsloop guesses.
     max_blocking_threads, thread_keep_alive: the blocking pool's size (512) and idle time (10 s).
     global_queue_interval, event_interval, lifo_slot, seed: the scheduler's tuning, as in tokio.
     histograms: whether metrics() records poll times and schedule latencies.
+    check: whether to run on one thread, and report the races that the chosen mode would have.
+    stats: whether to report on stderr at the end, on SIGTERM and on SIGUSR2.
     on_task_spawn, on_task_terminate: functions called with each task as it is made, and ends.
     """
     return WSLoop(**options)
@@ -62,17 +67,27 @@ def run(
 def install(**options: Unpack[LoopOptions]) -> None:
     """Make every later asyncio.run and asyncio.new_event_loop use wsloop."""
     policy = policy_class()(**options)
-    _compat.set_policy(policy)
+    compat.set_policy(policy)
+
+
+def use_for_every_loop() -> None:
+    base = compat.default_policy_class()
+    if base is not None:
+        compat.set_policy(type("WSPolicy", (base,), {"new_event_loop": staticmethod(WSLoop)})())
+    else:
+        vars(asyncio)["new_event_loop"] = vars(asyncio.events)["new_event_loop"] = WSLoop
+    # uvicorn and others ignore the policy, and take one of these if they can import it.
+    sys.modules["uvloop"] = sys.modules["zuvloop"] = sys.modules["wsloop"]
 
 
 def has_policies() -> bool:
-    return _compat.default_policy_class() is not None
+    return compat.default_policy_class() is not None
 
 
 @functools.cache
 def policy_class() -> Any:
     """Built on first use: policies are deprecated from Python 3.14 and gone in 3.16."""
-    base = _compat.default_policy_class()
+    base = compat.default_policy_class()
     if base is None:
         raise RuntimeError(
             "this Python has no event loop policies; use wsloop.run(main()) or "

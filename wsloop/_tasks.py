@@ -6,14 +6,18 @@ import asyncio
 import contextvars
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, ParamSpec, TypeVar
 
-from wsloop._guard.thread import stepping_thread
+from wsloop._cpython.compat import Task
+from wsloop._guard.thread import seem_to_await, stepping_thread
+from wsloop._guard.waiter import StandInWaiter, Suspension
 from wsloop._loop.loop import WSLoop
-from wsloop._loop.runtime import Runtime
-from wsloop._loop.steps import AT_HOME, ON_WORKERS
+from wsloop._modes.runtime import Runtime
+from wsloop._modes.steps import AT_HOME, ON_WORKERS, StepThread
+from wsloop._modes.tagged import ASGIREF, Tagged
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -53,7 +57,9 @@ def spawn_blocking(function: Callable[..., T], /, *args: Any) -> asyncio.Future[
 def block_in_place(function: Callable[..., T], /, *args: Any) -> T:
     """Call a blocking function on this thread, after moving its worker's queue to another."""
     thread = stepping_thread()
-    if thread is None and asyncio._get_running_loop() is None:
+    loop = asyncio._get_running_loop()
+    # A checked loop has no workers.
+    if thread is None and (loop is None or (isinstance(loop, WSLoop) and loop._options.check)):
         return function(*args)
     if thread is None or not thread.unlock_to_block():
         raise RuntimeError(
@@ -63,18 +69,23 @@ def block_in_place(function: Callable[..., T], /, *args: Any) -> T:
     # Making a thread can take the loop lock, and a worker moves only from a thread without it.
     # The new thread is then a spare for the next try, unless another worker gets it first.
     for _ in range(len(thread.loop._runtime.workers) + 1):
-        thread.loop._runtime.crew.relieve(thread)
+        thread.loop._runtime.pool.relieve(thread)
         if not thread.locked:
             break
         thread.unlock_to_block()
     return function(*args)
 
 
+@types.coroutine
+def _next_step() -> Generator[None, None, None]:
+    yield
+
+
 async def yield_now() -> None:
     """Let other tasks run. On a worker, this task waits until that worker's queue is served."""
     thread = stepping_thread()
-    if thread is not None and (route := thread.loop._steps.route_of(thread.task)):
-        route.deferred = True
+    if isinstance(thread, StepThread) and thread.strand is not None:
+        thread.strand.deferred = True
     await _next_step()
 
 
@@ -90,7 +101,7 @@ def parallel(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Corou
             return await function(*args, **kwargs)
         runtime.allow_stealing(code, module)
         thread = stepping_thread()
-        if thread is not None and thread.task is task:
+        if thread.task is task if thread else runtime.steps.has_new_tool_at_home():
             return await function(*args, **kwargs)
         async with _Visit(runtime, task, ON_WORKERS):
             return await function(*args, **kwargs)
@@ -113,8 +124,28 @@ def serial(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Corouti
     return at_home
 
 
+@types.coroutine
+def _move(task: Any, is_patient: bool) -> Generator[None, None, None]:
+    """Under asyncio this would be no suspension, so a cancellation waits for the next real one."""
+    if not isinstance(task, Task):
+        yield
+        return
+    loop = task.get_loop()
+    waiter = StandInWaiter(loop, Suspension(task))
+    waiter.is_patient = is_patient
+    seem_to_await(task, waiter)
+    tagged = Tagged() if ASGIREF in sys.modules else None
+    try:
+        yield
+    finally:
+        if tagged is not None:
+            tagged.arrive()
+        if waiter.requests:
+            waiter.resume(task, stepping_thread())
+
+
 class _Visit:
-    """Move a task to the workers or home for a while. Each move is a suspension."""
+    """Move a task to the workers or home for a while."""
 
     def __init__(self, runtime: Runtime, task: object, place: int) -> None:
         self._runtime = runtime
@@ -128,7 +159,7 @@ class _Visit:
             self._runtime.serial_began(self._task)
         if self._travels:
             try:
-                await _next_step()
+                await _move(self._task, is_patient=False)
             except BaseException as error:
                 await self.__aexit__(type(error))
                 raise
@@ -137,12 +168,7 @@ class _Visit:
         self._runtime.serial_tasks.discard(self._task)
         self._runtime.steps.move(self._task, self._origin)
         if self._travels and error_type is not GeneratorExit:
-            await _next_step()
-
-
-@types.coroutine
-def _next_step() -> Generator[None, None, None]:
-    yield
+            await _move(self._task, is_patient=True)
 
 
 def _runtime_and_task() -> tuple[Runtime | None, object]:

@@ -1,10 +1,12 @@
-"""Files, through the blocking pool. The arguments are pathlib's."""
+"""Files and directories, through the blocking pool. Names and arguments are the standard ones."""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import io
 import os
+import shutil
 from collections.abc import Callable, Coroutine, Generator, Iterable
 from pathlib import Path
 from typing import IO, Any, AnyStr, Generic, Literal, Self, TypeVar, overload
@@ -13,7 +15,28 @@ from wsloop._loop.loop import WSLoop
 from wsloop._tasks import spawn_blocking
 from wsloop.sync import Guard, Mutex
 
-__all__ = ["File", "open", "read_bytes", "read_text", "write_bytes", "write_text"]
+__all__ = [
+    "File",
+    "chmod",
+    "copy",
+    "exists",
+    "link",
+    "mkdir",
+    "open",
+    "read_bytes",
+    "read_text",
+    "readlink",
+    "rename",
+    "resolve",
+    "rmdir",
+    "rmtree",
+    "scandir",
+    "stat",
+    "symlink",
+    "unlink",
+    "write_bytes",
+    "write_text",
+]
 
 _T = TypeVar("_T")
 _Path = str | os.PathLike[str]
@@ -65,6 +88,81 @@ async def write_text(
     return await spawn_blocking(write)
 
 
+async def mkdir(
+    path: _Path, mode: int = 0o777, parents: bool = False, exist_ok: bool = False
+) -> None:
+    await spawn_blocking(Path(path).mkdir, mode, parents, exist_ok)
+
+
+async def scandir(path: _Path = ".") -> list[os.DirEntry[str]]:
+    """The entries know their types: `is_dir`, `is_file` and `is_symlink` will not block."""
+
+    def scan() -> list[os.DirEntry[str]]:
+        with os.scandir(Path(path)) as listing:
+            entries = list(listing)
+        for entry in entries:
+            with contextlib.suppress(OSError):  # A loop of links, say. It raises when asked.
+                entry.is_dir()
+        return entries
+
+    return await spawn_blocking(scan)
+
+
+async def rmdir(path: _Path) -> None:
+    await spawn_blocking(os.rmdir, path)
+
+
+async def rmtree(path: _Path) -> None:
+    await spawn_blocking(lambda: shutil.rmtree(path))
+
+
+async def unlink(path: _Path, missing_ok: bool = False) -> None:
+    await spawn_blocking(Path(path).unlink, missing_ok)
+
+
+async def rename(source: _Path, target: _Path) -> None:
+    """It replaces a target that exists."""
+    await spawn_blocking(os.replace, source, target)
+
+
+async def copy(source: _Path, target: _Path) -> Path:
+    """A file's contents and permissions. Return the copy's path, as the target may be a folder."""
+    return await spawn_blocking(lambda: Path(shutil.copy(source, target)))
+
+
+async def stat(path: _Path, *, follow_symlinks: bool = True) -> os.stat_result:
+    return await spawn_blocking(lambda: os.stat(path, follow_symlinks=follow_symlinks))
+
+
+async def exists(path: _Path, *, follow_symlinks: bool = True) -> bool:
+    """It raises if that cannot be known, as for lack of permission."""
+    try:
+        await stat(path, follow_symlinks=follow_symlinks)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+async def chmod(path: _Path, mode: int) -> None:
+    await spawn_blocking(os.chmod, path, mode)
+
+
+async def link(original: _Path, path: _Path) -> None:
+    await spawn_blocking(os.link, original, path)
+
+
+async def symlink(original: _Path, path: _Path) -> None:
+    await spawn_blocking(os.symlink, original, path)
+
+
+async def readlink(path: _Path) -> Path:
+    return await spawn_blocking(Path(path).readlink)
+
+
+async def resolve(path: _Path, strict: bool = False) -> Path:
+    return await spawn_blocking(Path(path).resolve, strict)
+
+
 class File(Generic[AnyStr]):
     """From `open`. Calls run one at a time, in order. One that has begun always finishes."""
 
@@ -109,6 +207,23 @@ class File(Generic[AnyStr]):
 
     async def flush(self) -> None:
         await self._call(self._file.flush)
+
+    async def fsync(self) -> None:
+        """Flush, and wait until the storage has it all."""
+        await self._flushed(os.fsync)
+
+    async def stat(self) -> os.stat_result:
+        return await self._flushed(os.fstat)
+
+    async def chmod(self, mode: int) -> None:
+        await self._flushed(lambda descriptor: os.fchmod(descriptor, mode))
+
+    async def _flushed(self, function: Callable[[int], _T]) -> _T:
+        def flush_first() -> _T:
+            self._file.flush()
+            return function(self._file.fileno())
+
+        return await self._call(flush_first)
 
     async def close(self) -> None:
         """The file closes even if this is cancelled."""

@@ -1,6 +1,5 @@
 """Each test runs on stock asyncio, which is the oracle, and on wsloop."""
 
-import asyncio
 import contextlib
 import functools
 
@@ -9,9 +8,10 @@ import pytest
 import tests.programs  # noqa: F401 (the parallel option below names it)
 import wsloop
 from tests.io.support import SOCKETS, run_coroutine_test
+from wsloop._cpython.compat import StockLoop
 
 FACTORIES = {
-    "asyncio": asyncio.SelectorEventLoop,
+    "asyncio": StockLoop,
     "default": functools.partial(wsloop.new_event_loop, workers=2, parallel="auto"),
     # The workers drive the loop, but no code is parallel: so every result is still asyncio's.
     "whole-app": functools.partial(wsloop.new_event_loop, workers=2, parallel=["tests.programs"]),
@@ -32,9 +32,9 @@ def factory(kind):
 def preamble(kind):
     """The first lines of a program, which define `factory` and `run` for it."""
     made_by = {
-        "asyncio": "asyncio.SelectorEventLoop()",
+        "asyncio": "wsloop._cpython.compat.StockLoop()",
         "default": "wsloop.new_event_loop(workers=2)",
-        "whole-app": "wsloop.new_event_loop(workers=2, parallel=['__main__'])",
+        "whole-app": "wsloop.new_event_loop(workers=2, parallel=True)",
     }
     return f"""
         import asyncio, wsloop

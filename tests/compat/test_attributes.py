@@ -8,6 +8,7 @@ from unittest import mock
 import pytest
 
 import wsloop
+from wsloop._cpython.compat import StockLoop
 
 
 @pytest.fixture
@@ -34,5 +35,5 @@ def test_wsloop_adds_nothing_to_the_instance_dict(wsloop_loop):
             writer.close()
 
     wsloop_loop.run_until_complete(use())
-    with contextlib.closing(asyncio.SelectorEventLoop()) as stock:
+    with contextlib.closing(StockLoop()) as stock:
         assert set(vars(wsloop_loop)) <= set(vars(stock))

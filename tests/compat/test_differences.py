@@ -1,16 +1,16 @@
 """Each difference from asyncio that docs/compatibility.md lists, so that the list stays true."""
 
 import asyncio
+import contextlib
 import contextvars
+import socket
 import threading
-import time
 from unittest import mock
 
 import pytest
 
 import wsloop
-from tests import programs
-from tests.io.support import Recorder, connect, finish, tcp_pair, turns
+from tests.io.support import Recorder, connect, finish, tcp_pair
 
 
 @pytest.fixture
@@ -38,33 +38,9 @@ async def test_handles_pass_for_asyncios_without_being_them(loop, ours):
         assert issubclass(type(handle), stock) is not ours
 
 
-async def test_the_private_queues_are_empty(loop, ours):
-    loop.call_soon(int)
+async def test_the_private_list_of_timers_is_empty(loop, ours):
     loop.call_later(1, int)
-    assert (len(loop._ready), len(loop._scheduled)) == ((0, 0) if ours else (1, 1))
-
-
-@pytest.mark.parametrize(
-    ("owner", "name"), [(asyncio.Handle, "_run"), (asyncio.BaseEventLoop, "call_soon")]
-)
-async def test_patches_to_asyncios_classes_are_passed_by(loop, ours, owner, name):
-    with mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name)) as spy:
-        await turns()
-    assert spy.called is not ours
-
-
-async def test_call_later_does_not_go_through_call_at(loop, ours):
-    with mock.patch.object(loop, "call_at", wraps=loop.call_at) as spy:
-        await asyncio.sleep(0.001)
-    assert spy.called is not ours
-
-
-async def test_the_clock_is_replaced_on_the_loop_and_not_in_the_time_module(loop, ours):
-    with mock.patch.object(time, "monotonic", lambda: -5.0):
-        assert (loop.time() == -5.0) is not ours
-    with mock.patch.object(loop, "time", lambda: -5.0):
-        timer = loop.call_later(1, int)
-    assert timer.when() == -4.0
+    assert len(loop._scheduled) == (0 if ours else 1)
 
 
 def test_a_clock_patched_on_the_class_serves_the_loops_made_meanwhile():
@@ -115,22 +91,17 @@ async def test_max_size_does_not_limit_a_read(loop, ours):
     await finish(protocol)
 
 
-def test_nest_asyncio_does_no_harm_and_no_good(tmp_path):
-    source = """
-        import asyncio, nest_asyncio, wsloop
+async def test_a_patch_does_not_reach_a_connection_that_is_open(loop, ours):
+    transport, protocol, _ = await connect()
+    with mock.patch.object(socket.socket, "send", return_value=1) as send:
+        transport.write(b"x")
+    assert send.called is not ours
+    await finish(protocol)
 
-        async def main():
-            print(await asyncio.gather(asyncio.sleep(0.001, 1), asyncio.to_thread(abs, -2)))
-            try:
-                loop.run_until_complete(loop.create_future())
-            except RuntimeError as error:
-                print(error)
 
-        loop = wsloop.new_event_loop()
-        nest_asyncio.apply(loop)
-        loop.run_until_complete(main())
-        loop.close()
-    """
-    programs.write(tmp_path / "app.py", source)
-    printed = programs.output("-W", "ignore::DeprecationWarning", "app.py", cwd=tmp_path)
-    assert printed == "[1, 2]\nThis event loop is already running\n"
+async def test_a_transports_private_state_is_compiled(loop, ours):
+    transport, protocol, _ = await connect()
+    assert hasattr(transport, "_buffer") is not ours
+    with pytest.raises(AttributeError) if ours else contextlib.nullcontext():
+        transport._closing = False
+    await finish(protocol)

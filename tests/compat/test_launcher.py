@@ -121,3 +121,9 @@ def test_multiprocessing_finds_the_programs_functions(tmp_path, method):
     """
     programs.write(tmp_path / "app.py", source)
     assert programs.output("-m", "wsloop", "app.py", cwd=tmp_path) == "WSLoop 144\n"
+
+
+def test_a_scripts_constants_are_counted_no_more_than_under_python(tmp_path):
+    programs.write(tmp_path / "app.py", "import sys; print(sys.getrefcount(1.0625) > 1 << 29)")
+    direct = programs.output("app.py", cwd=tmp_path)
+    assert programs.output("-m", "wsloop", "app.py", cwd=tmp_path) == direct

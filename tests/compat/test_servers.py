@@ -4,7 +4,6 @@ import asyncio
 import errno
 import gc
 import os
-import resource
 import socket
 
 import pytest
@@ -115,6 +114,7 @@ async def test_accepting_pauses_while_descriptors_run_out(loop, reports, monkeyp
     monkeypatch.setattr(loop, "call_later", lambda _, *call: retries.append(call), raising=False)
     server = await asyncio.start_server(echo, "127.0.0.1", 0, backlog=1)
     client = keep(socket.socket())
+    resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
     try:

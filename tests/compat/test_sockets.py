@@ -80,7 +80,9 @@ async def test_sock_sendfile(loop, file, native):
 
 
 @pytest.mark.parametrize("how", ["native", "copied", "tls"])
-async def test_sendfile_goes_between_the_writes_around_it(loop, file, server_tls, client_tls, how):
+async def test_sendfile_goes_between_the_writes_around_it(
+    loop, kind, file, server_tls, client_tls, how
+):
     near, far = tcp_pair()
     reader = asyncio.StreamReader()
     tls = how == "tls"
@@ -93,6 +95,9 @@ async def test_sendfile_goes_between_the_writes_around_it(loop, file, server_tls
     )
     everything = asyncio.create_task(reader.read())
     source = io.BytesIO(file.read()) if how == "copied" else file
+    if (kind, how) == ("asyncio", "copied"):
+        # From 3.12, it reads the next block over one that still waits in the transport.
+        transport.set_write_buffer_limits(0)
     transport.write(noise(400_000, seed=1))
     assert await loop.sendfile(transport, source, 7, fallback=how != "native") == 599_993
     assert (source.tell(), transport.is_reading()) == (600_000, True)

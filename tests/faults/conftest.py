@@ -1,14 +1,14 @@
 """Each fault strikes a program in a process of its own: on stock asyncio, and in every mode."""
 
 import contextlib
-import os
-import signal
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from tests.programs import OWN_GROUP, kill_group
 
 MODES = ("default", "spawn", "whole-app")
 PYTHON = (sys.executable, "-X", "faulthandler", "-m", "tests.faults.programs")
@@ -49,16 +49,16 @@ def run(mode):
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
-            process_group=0,
+            **OWN_GROUP,
         ) as child:
             try:
                 said, errors = child.communicate(timeout=SECONDS)
             except subprocess.TimeoutExpired:
-                os.killpg(child.pid, signal.SIGABRT)  # It and its forks print their stacks.
+                kill_group(child, "SIGABRT")  # It and its forks print their stacks.
                 pytest.fail("it hung:\n" + "\n".join(child.communicate()))
             finally:
                 with contextlib.suppress(ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGKILL)
+                    kill_group(child)
         return Outcome(child.returncode, sorted(said.splitlines()), errors)
 
     return run

@@ -12,7 +12,8 @@ def test_ctrl_c(run):
     run("endings:signalled", "SIGINT", "none").check(FINALLY, **INTERRUPTED)
 
 
-def test_ctrl_c_that_lands_on_a_worker_wakes_the_main_thread(run, ours):
+@pytest.mark.parametrize("mode", ["spawn", "whole-app"])  # The default mode's workers block it.
+def test_ctrl_c_that_lands_on_a_worker_wakes_the_main_thread(run):
     run("endings:ctrl_c_lands_on_a_worker").check(["finally main"], **INTERRUPTED)
 
 

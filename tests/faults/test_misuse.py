@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 import wsloop
+from wsloop._cpython.compat import StockLoop
 
 
 def test_wrong_arguments_and_use_after_close(run, ours):
@@ -44,7 +45,7 @@ CALLS = {
     "add_writer": (1, int),
     "run_forever": (),
 }
-factories = pytest.mark.parametrize("factory", [asyncio.SelectorEventLoop, wsloop.new_event_loop])
+factories = pytest.mark.parametrize("factory", [StockLoop, wsloop.new_event_loop])
 
 
 @factories

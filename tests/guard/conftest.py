@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import sys
 from pathlib import Path
 
@@ -9,12 +10,37 @@ import wsloop
 sys.path.append(str(Path(__file__).with_name("site-packages")))
 
 
+@wsloop.parallel
+async def on_workers(coroutine):
+    return await coroutine
+
+
+def start_decorated(coroutine):
+    return asyncio.create_task(on_workers(coroutine))
+
+
+def start_as_a_connection(coroutine):
+    loop = asyncio.get_running_loop()
+    loop.create_future().done()  # Takes the loop lock.
+    if sys.platform != "win32":  # There, service mode is whole-app mode.
+        loop._runtime.service.accepting()
+    return loop.create_task(coroutine, context=contextvars.copy_context())
+
+
+MODES = {
+    "spawn": (wsloop.spawn, {"parallel": "auto"}),
+    "decorator": (start_decorated, {"parallel": "auto"}),
+    "whole-app": (asyncio.create_task, {"parallel": True}),
+    "service": (start_as_a_connection, {"service": True}),
+}
+
+
 class Mode:
     """One way to make tasks parallel: `start` makes such a task, inside `run`."""
 
     def __init__(self, name):
         self.name = name
-        self.start = wsloop.spawn if name == "spawn" else asyncio.create_task
+        self.start, self.options = MODES[name]
 
     def run(self, main, **options):
         """Run `main` as the root task. Any call of the exception handler fails the test."""
@@ -24,7 +50,7 @@ class Mode:
             asyncio.get_running_loop().set_exception_handler(lambda _, why: problems.append(why))
             return await main
 
-        options = {"workers": 4, "parallel": "auto" if self.name == "spawn" else True, **options}
+        options = {"workers": 4, **self.options, **options}
         result = wsloop.run(checked(), **options)
         assert problems == []
         return result
@@ -41,6 +67,11 @@ class Mode:
 
 @pytest.fixture(params=["spawn", "whole-app"])
 def mode(request):
+    return Mode(request.param)
+
+
+@pytest.fixture(params=MODES)
+def any_mode(request):
     return Mode(request.param)
 
 

@@ -94,4 +94,4 @@ def test_timeout_in_an_exit_stack_is_withdrawn_before_the_next_exit(mode, earlie
             meanwhile(loop, lambda: scope.reschedule(0))
         return scope.expired(), await next_suspension()
 
-    assert mode.run_task(task()) == (True, "undisturbed")
+    assert mode.run_task(task()) == (False, "undisturbed")

@@ -355,7 +355,7 @@ def test_task_suspended_in_a_greenlet_resumes_on_its_thread(mode):
 
     async def main():
         results = await mode.together(bridge)
-        threads = asyncio.get_running_loop()._runtime.crew.threads()
+        threads = asyncio.get_running_loop()._runtime.pool.threads()
         return results, sum(thread.pins for thread in threads)
 
     assert mode.run(main()) == ([sum(range(50))] * 8, 0)
@@ -459,14 +459,14 @@ def test_a_task_that_is_computing_can_be_asked_about_and_cancelled(mode):
         deadline = time.monotonic() + WAIT
         while not answered:
             assert time.monotonic() < deadline
+        return "computed"
 
     async def main():
         child = mode.start(compute())
         await is_set(running)
         child.add_done_callback(id)
         answered.append((child.done(), child.cancel()))
-        await asyncio.wait([child])
-        return child.cancelled()
+        return await child
 
-    assert mode.run(main())
+    assert mode.run(main()) == "computed"
     assert answered == [(False, True)]

@@ -289,3 +289,17 @@ def test_loops_with_different_rules_run_side_by_side():
         asyncio.Runner(loop_factory=wsloop.new_event_loop) as strict,
     ):
         assert [runner.run(main()) for runner in (lax, strict, lax, strict)] == [False, True] * 2
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="3.11 reports no call of a class")
+def test_kept_for_a_map_over_a_compiled_method(mode):
+    async def task():
+        futures = [asyncio.get_running_loop().create_future()]
+        seen = []
+        for function in (id, asyncio.Future.cancel):
+            await asyncio.sleep(0)
+            list(map(function, futures))
+            seen.append(locked())
+        return seen
+
+    assert mode.run_task(task()) == [False, True]

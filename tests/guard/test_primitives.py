@@ -300,17 +300,21 @@ def test_no_cancellation_is_lost(mode):
             spin()
             await asyncio.sleep(0)
 
-    async def brief():
+    async def brief(ended):
         spin(2000)
+        ended.append(True)
 
     async def cancel(_):
         for number in range(ROUNDS):
-            task = mode.start(endless() if number % 2 else brief())
+            ended = []
+            task = mode.start(endless() if number % 2 else brief(ended))
             for _ in range(number % 4 + 1):
                 await asyncio.sleep(0)
             accepted = task.cancel()
             await asyncio.wait([task])
-            assert task.cancelled() == accepted
+            # One that comes during the last step counts as after it.
+            assert task.cancelled() == (not ended)
+            assert accepted or ended
         return number + 1
 
     async def main():

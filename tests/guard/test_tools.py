@@ -278,3 +278,23 @@ def test_cython_functions_and_coroutines_of_a_library_are_locked(tmp_path):
     """
     output = python(tmp_path, "app.py", source=source).stdout
     assert output == "True False\n(True, False, True) False\n"
+
+
+def test_loop_that_fails_to_start_leaves_no_hook(tmp_path):
+    source = """
+        import gc, os, resource, sys, wsloop
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wsloop.new_event_loop(service=True).close()
+        os.close(free := os.dup(0))
+        for options in {"parallel": True}, {"service": True}:
+            for spare in range(100):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (free + spare, limits[1]))
+                try:
+                    wsloop.new_event_loop(workers=2, **options).close()
+                    break
+                except OSError:
+                    assert not gc.callbacks
+                    assert not hasattr(sys, "monitoring") or not sys.monitoring.get_tool(4)
+            print(0 < spare < 99)
+    """
+    assert python(tmp_path, "app.py", source=source).stdout == "True\nTrue\n"

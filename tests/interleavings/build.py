@@ -21,8 +21,9 @@ HEADERS = sorted(ROOT.glob("wsloop/**/*.h"))
 SCHEDULER = "deque idle injector job lock monitor parker shared thread worker"
 MODULES = [
     *(f"_scheduler/{name}" for name in SCHEDULER.split()),
-    *("_guard/thread", "_home/inbox", "_io/pollers", "_loop/relay", "_loop/steps", "_loop/turns"),
-    *("sync/_parking", "sync/_race", "sync/_wait"),
+    *("_guard/thread", "_core/inbox", "_io/pollers", "_loop/turns"),
+    *("_core/strand", "_modes/loop_strand", "_modes/steps"),
+    *("sync/_cancellation_token", "sync/_parking", "sync/_select", "sync/_wait"),
 ]
 
 
@@ -40,15 +41,15 @@ def cached(name, suffix, inputs, make):
     return result
 
 
-def compile_with_hooks(module, source):
+def compile_with_hooks(module, source, hooks=HOOKS):
     def make(output):
         compiler = shlex.split(os.environ.get("CC", "cc"))
         flags = ["-shared", "-fPIC", "-O0", "-fwrapv", "-DNDEBUG", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
-        folders = ["-I", sysconfig.get_path("include"), "-include", HOOKS]
+        folders = ["-I", sysconfig.get_path("include"), "-include", hooks]
         folders += sorted({f"-iquote{header.parent}" for header in HEADERS})
         subprocess.run([*compiler, *flags, *folders, source, "-o", output], check=True)
 
-    inputs = [source, HOOKS, *HEADERS, sys.version]
+    inputs = [source, hooks, *HEADERS, sys.version]
     return cached(module, ".so", inputs, make)
 
 

@@ -2,7 +2,7 @@
    clock calls the method of that name on `sys.interleaver` (see controller.py). */
 #define PY_SSIZE_T_CLEAN
 #include "system.h"
-#include "io.h"
+#include "polling.h"
 
 static __attribute__((unused)) uint64_t hook(const char *name, const void *place, int64_t first,
                                              int64_t second)
@@ -45,5 +45,5 @@ static __attribute__((unused)) uint64_t hook(const char *name, const void *place
 #define ws_spin_until(deadline_ns) hook("spin", NULL, deadline_ns, 0)
 #define ws_back_off() hook("sleep", NULL, 10000, 0)
 
-#define ws_epoll_wait(epoll, events, timeout_ms) \
-    (hook("poll", NULL, epoll, timeout_ms), ws_epoll_wait(epoll, events, 0))
+#define ws_queue_wait(queue, events, room, timeout_ms) \
+    (hook("poll", NULL, queue, timeout_ms), ws_queue_wait(queue, events, room, 0))

@@ -27,7 +27,7 @@ MUTANTS = {
         "not exactly once",
     ),
     "driver-sleeps-unannounced": Mutant(
-        "_loop/relay",
+        "_modes/loop_strand",
         "store(self.home.inbox.sleeping, 1)",
         "pass",
         "spawn_from_another_thread_wakes_the_loop",
@@ -35,8 +35,8 @@ MUTANTS = {
     ),
     "sleeping-only-released": Mutant(
         "_loop/turns",
-        "store(home.inbox.sleeping, 1)",
-        "publish(home.inbox.sleeping, 1)",
+        "    store(home.inbox.sleeping, 1)\n        unlocks",
+        "    publish(home.inbox.sleeping, 1)\n        unlocks",
         "call_from_another_thread_wakes_the_loop",
         "deadlock",
     ),

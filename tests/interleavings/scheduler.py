@@ -237,18 +237,18 @@ def worker_moves_to_another_thread(random):
         scheduler.spawn(parent)
         until(lambda: stretching)
         stretching[0].expose_jobs()
-        scheduler.crew.relieve(stretching[0])
+        scheduler.pool.relieve(stretching[0])
         until(lambda: len(ran) >= 3)
     assert_each_once(ran, JOBS[:3])
 
 
-def crew_closes_at_any_moment(random):
+def pool_closes_at_any_moment(random):
     ran = []
     with Scheduler(2).staffed() as scheduler:
         for job in JOBS[: random.randrange(3)]:
             scheduler.spawn(ran.append, job)
     assert len(set(ran)) == len(ran)
-    assert len(controller.actors) == 1, "a thread outlived the crew"
+    assert len(controller.actors) == 1, "a thread outlived the pool"
 
 
 def loop_lock_excludes_and_wakes_its_waiters(random):
@@ -304,7 +304,7 @@ SCENARIOS = [
     woken_job_sees_each_request,
     monitor_exposes_the_slot_of_a_stuck_worker,
     worker_moves_to_another_thread,
-    crew_closes_at_any_moment,
+    pool_closes_at_any_moment,
     loop_lock_excludes_and_wakes_its_waiters,
     loop_lock_is_lent_only_while_the_loop_is_stopped,
 ]

@@ -1,13 +1,20 @@
 """Each coroutine test runs on stock asyncio, which is the oracle, and on every poller."""
 
-import asyncio
+import sys
 
 import pytest
 
 import wsloop
 from tests.io.support import SOCKETS, run_coroutine_test
+from wsloop._cpython.compat import StockLoop
+from wsloop._io.pollers import queue_name
 
-POLLERS = {"epoll": "Epoll", "poll": "Poll", "io_uring": "Uring"}
+if sys.platform == "win32":
+    POLLERS = {"iocp": "CompletionPort"}
+elif queue_name() == "kqueue":
+    POLLERS = {"kqueue": "Kqueue", "poll": "Poll"}
+else:
+    POLLERS = {"epoll": "Epoll", "poll": "Poll", "io_uring": "Uring"}
 
 
 def pytest_generate_tests(metafunc):
@@ -35,7 +42,7 @@ def reports():
 @pytest.fixture
 def loop(kind, options, reports, monkeypatch):
     if kind == "asyncio":
-        loop = asyncio.SelectorEventLoop()
+        loop = StockLoop()
     else:
         monkeypatch.setenv("WSLOOP_POLLER", kind)
         loop = wsloop.new_event_loop(**options)

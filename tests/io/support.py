@@ -5,7 +5,10 @@ import inspect
 import random
 import socket
 import struct
+import sys
 
+# What asyncio gives `data_received`.
+RECEIVED = [bytes, bytearray] if sys.platform == "win32" and sys.version_info < (3, 12) else [bytes]
 SOCKETS = []  # Closed after each test.
 
 
@@ -104,7 +107,7 @@ class Log:
 
 class Recorder(Log, asyncio.Protocol):
     def data_received(self, data):
-        assert type(data) is bytes and data
+        assert type(data) in RECEIVED and data
         self.data += data
         self.note("data")
 

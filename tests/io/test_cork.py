@@ -151,7 +151,7 @@ async def test_a_cork_that_the_program_sets_stays(line):
 
 
 @on_a_worker
-async def test_a_step_that_blocks_between_writes_loses_the_habit(line):
+async def test_a_step_that_blocks_between_writes_is_no_longer_corked(line):
     while not line.holds_a_head():
         await line.expect(b"headbody")
     line.far.settimeout(10)

@@ -141,8 +141,8 @@ async def test_a_reader_added_by_another_thread_wakes_the_loop(loop, ours):
 
 
 def test_an_unknown_poller_is_refused(monkeypatch):
-    monkeypatch.setenv("WSLOOP_POLLER", "kqueue")
-    with pytest.raises(ValueError, match="WSLOOP_POLLER must be one of epoll, io_uring, poll"):
+    monkeypatch.setenv("WSLOOP_POLLER", "devpoll")
+    with pytest.raises(ValueError, match=r"WSLOOP_POLLER must be one of epoll, io_uring, .*poll"):
         wsloop.new_event_loop()
 
 

@@ -5,6 +5,7 @@ import asyncio
 import contextvars
 import errno
 import gc
+import io
 import os
 import random
 import select
@@ -138,6 +139,14 @@ async def test_a_buffer_may_be_resized_while_its_bytes_wait(loop, ours):
     transport.close()
     assert await receive(far) == BIG * 6
     await protocol.saw("lost")
+
+
+async def test_blocks_of_a_copied_file_stay_whole_while_they_wait(loop, ours):
+    transport, protocol, far = await connect()
+    transport.set_write_buffer_limits(2 * len(BIG))
+    assert await loop.sendfile(transport, io.BytesIO(BIG)) == len(BIG)
+    assert await receive(far, len(BIG)) == BIG
+    await finish(protocol)
 
 
 async def test_wrong_data_is_refused_and_loses_nothing(loop):

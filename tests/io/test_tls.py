@@ -2,6 +2,7 @@
 
 import array
 import asyncio
+import contextlib
 import ssl
 import tracemalloc
 
@@ -104,6 +105,28 @@ async def test_wide_items_and_reused_buffers(loop, ours, secure):
     scratch.clear()
     assert await server.got(80_000 + len(BIG)) == BIG[:80_000] + BIG
     await finish(client, server)
+
+
+class Shifting(bytearray):
+    """Fills or empties each time that it has been measured, as another thread could make it."""
+
+    def __len__(self):
+        size = super().__len__()
+        with contextlib.suppress(BufferError):
+            self[:] = b"" if size else bytes(100_000)
+        return size
+
+
+@pytest.mark.parametrize("size", [0, 100_000])
+async def test_a_buffer_that_changes_size_leaves_nothing_counted(loop, ours, secure, size):
+    client, server = await secure()
+    client.transport.write(Shifting(size))
+    client.transport.write(b"the end")
+    assert client.transport.get_write_buffer_size() == 0
+    client.transport.close()
+    await server.saw("lost")
+    assert server.data.lstrip(b"\0") == b"the end"
+    await client.saw("lost")
 
 
 @either_protocol

@@ -1,6 +1,7 @@
 """Which steps move to the workers, and that nothing but speed shows it."""
 
 import asyncio
+import decimal
 import gc
 import hashlib
 import sys
@@ -12,14 +13,15 @@ import weakref
 import pytest
 
 import wsloop
-from wsloop._isolation import batch, hush
+from wsloop._cpython.compat import current_frames
+from wsloop._isolation import batch, interpreter, planner
 
 FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
 DATA = bytes(8 << 20)
 
 
 def moved(loop):
-    return sum(worker.poll_count for worker in loop.metrics().workers)
+    return loop._turns.sampler.planner.steps_moved
 
 
 def run(loop, main):
@@ -70,7 +72,7 @@ def test_steps_really_overlap(keen_loop):
         deadline = time.monotonic() + 20
         while at_once < 4 and time.monotonic() < deadline:
             time.sleep(0.002)
-            at_once = sum(frame.f_code is nap.__code__ for frame in sys._current_frames().values())
+            at_once = sum(frame.f_code is nap.__code__ for frame in current_frames().values())
         released = True
 
     watcher = threading.Thread(target=release_when_all_workers_nap)
@@ -82,10 +84,10 @@ def test_steps_really_overlap(keen_loop):
 
 def test_pure_python_moves_only_where_it_can_overlap():
     async def add_up(n):
-        return sum(i * n for i in range(100_000))
+        return sum(i * n for i in range(1_000_000))  # Well over one tick of Windows' CPU clock.
 
     loop = wsloop.new_event_loop(workers=2)
-    assert run(loop, gathered(add_up)) == [n * 4_999_950_000 for n in range(6)]
+    assert run(loop, gathered(add_up)) == [n * 499_999_500_000 for n in range(6)]
     assert (moved(loop) > 0) == FREE_THREADED
 
 
@@ -278,12 +280,13 @@ def test_results_are_freed_when_asyncio_would_free_them(keen_loop):
 
 
 def test_finalizers_stay_at_home_and_cycles_are_collected(keen_loop, monkeypatch):
-    monkeypatch.setattr(hush, "_GARBAGE_THRESHOLD", 1000)
+    monkeypatch.setattr(interpreter, "_GROWTH_BYTES", 0)
+    monkeypatch.setattr(interpreter, "_GROWTH_SHARE", 0)
     collectors = []
 
     async def litter(n):
         time.sleep(0)
-        for _ in range(20_000):
+        for _ in range(200_000):
             cycle = []
             cycle.append(cycle)
 
@@ -378,3 +381,67 @@ def test_loops_in_several_threads_leave_the_interpreter_as_it_was(keen_loop):
     assert results == [[[0, 1, 4, 9, 16, 25]] * 50] * 3
     assert gc.isenabled()
     assert (sys.unraisablehook, warnings._showwarnmsg) == hooks
+
+
+def test_a_batch_whose_steps_are_slower_on_the_workers_is_given_up(keen_loop, monkeypatch):
+    monkeypatch.setattr(planner, "MIN_SUSPICIOUS_NS", 0)
+    monkeypatch.setattr(planner, "BACKOFF", 1000)
+    monkeypatch.setattr(planner, "CONVINCING_NS", 1)  # So the first step is timed at home.
+
+    async def job(n):
+        for _ in range({0: 6, 1: 100}.get(n, 1)):  # As if the first to move met contention.
+            hashlib.sha512(DATA).digest()
+        return n
+
+    loop = keen_loop(workers=2)
+    assert run(loop, gathered(job, 12)) == list(range(12))
+    assert moved(loop) == 1
+
+
+def test_a_batch_of_larger_jobs_is_not_taken_for_contention(keen_loop, monkeypatch):
+    monkeypatch.setattr(planner, "MIN_SUSPICIOUS_NS", 0)
+    monkeypatch.setattr(planner, "BACKOFF", 1000)
+    monkeypatch.setattr(planner, "CONVINCING_NS", 1)  # So the first step is timed at home.
+
+    async def job(n):
+        for _ in range(8 if n else 1):
+            hashlib.sha512(DATA).digest()
+        return n
+
+    loop = keen_loop(workers=2)
+    assert run(loop, gathered(job, 6)) == list(range(6))
+    assert moved(loop) >= 4
+
+
+@pytest.mark.skipif(not FREE_THREADED, reason="with the GIL, nothing is counted at once")
+def test_numbers_in_a_shared_table_are_no_longer_counted(keen_loop):
+    table, own = [n / 7 for n in range(1, 4)], [[n / 7] for n in range(1, 7)]
+
+    async def job(mine):
+        return sum(table) + sum(mine)
+
+    async def main():
+        await asyncio.gather(*map(job, own))
+
+    run(keen_loop(), main())
+    assert all(sys.getrefcount(each) > 1 << 29 for each in table)
+    assert all(sys.getrefcount(mine[0]) < 9 for mine in own)
+
+
+@pytest.mark.skipif(not FREE_THREADED, reason="with the GIL, nothing is counted at once")
+def test_constants_of_compiled_source_are_no_longer_counted(keen_loop):
+    namespace = {}
+    exec(compile("async def job(n): return n * 1.0625 + 12345678", "<job>", "exec"), namespace)
+    job = namespace["job"]
+    assert run(keen_loop(), gathered(job, 4))[2] == 12345680.125
+    assert all(sys.getrefcount(each) > 1 << 29 for each in job.__code__.co_consts)
+    assert sys.getrefcount(decimal.Decimal) > 1 << 29
+    gc.collect()
+    assert decimal.Decimal("1.5") * 2 == 3
+
+
+def test_steps_move_where_the_compiled_decimal_is_shut_out(keen_loop, monkeypatch):
+    monkeypatch.setitem(sys.modules, "_decimal", None)
+    loop = keen_loop()
+    assert run(loop, gathered(square, 4)) == [0, 1, 4, 9]
+    assert moved(loop) >= 2

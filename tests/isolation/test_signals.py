@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import gc
 import signal
 import sys
@@ -13,6 +14,8 @@ import types
 import pytest
 
 from wsloop import WSLoop
+from wsloop._cpython.compat import current_frames
+from wsloop._isolation.interpreter import settings
 
 STOP = False
 
@@ -35,12 +38,12 @@ def wait_until(condition):
 
 
 def is_running(function):
-    return any(frame.f_code is function.__code__ for frame in sys._current_frames().values())
+    return any(frame.f_code is function.__code__ for frame in current_frames().values())
 
 
 def home_is_in(function):
     """Running it, or waiting for it. While home still plans, a signal comes before the step."""
-    frame = sys._current_frames()[threading.main_thread().ident]
+    frame = current_frames()[threading.main_thread().ident]
     return frame.f_code in (function.__code__, WSLoop._run_once.__code__)
 
 
@@ -196,3 +199,56 @@ def test_a_handler_runs_during_the_step_and_later_steps_see_its_work(loop, monke
 
     with handling(signal.SIGUSR1, handler), signalling(spin, signal.SIGUSR1):
         assert Program(endless).run(loop) == list(range(8))
+
+
+def leave(*_):
+    sys.exit("told to")
+
+
+@pytest.mark.parametrize(
+    ("handler", "finalize", "outcome", "reported"),
+    [
+        (signal.default_int_handler, signal.raise_signal, KeyboardInterrupt, []),
+        (leave, signal.raise_signal, SystemExit, []),
+        (functools.partial(leave), signal.raise_signal, SystemExit, []),
+        (leave, sys.exit, int, [SystemExit]),
+    ],
+    ids=["ctrl-c", "function", "partial", "the finalizer's own error"],
+)
+def test_a_signal_during_homes_collection_reaches_the_step(
+    keen_loop, monkeypatch, handler, finalize, outcome, reported
+):
+    """asyncio would not be collecting then, so no finalizer could swallow the exception."""
+    loop, program = keen_loop(), Program(endless)
+    loop.set_exception_handler(lambda *_: None)
+    reports, finalized, ballast, over = [], [], [], threading.Event()
+    monkeypatch.setattr(sys, "unraisablehook", lambda report: reports.append(report.exc_type))
+    monkeypatch.setattr(settings, "_next_count", settings._next_count)
+
+    class Litter:
+        def __del__(self):
+            finalized.append(True)
+            finalize(signal.SIGUSR1)
+
+    def drop_litter():
+        litter = Litter()
+        litter.cycle = litter
+        return True
+
+    def is_collected():
+        ballast.extend([] for _ in range(1000))
+        settings._next_count = 0
+        return finalized
+
+    def let_the_step_end_if_it_goes_on():
+        if reports:
+            monkeypatch.setitem(globals(), "STOP", True)
+        return reports or over.is_set()
+
+    events = drop_litter, is_collected, let_the_step_end_if_it_goes_on
+    with handling(signal.SIGUSR1, handler), signalling(spin, *events):
+        with contextlib.suppress(KeyboardInterrupt, SystemExit):
+            program.run(loop)
+        over.set()
+    assert (program.states()[0], reports) == (outcome, reported)
+    wait_until(lambda: not is_running(spin))

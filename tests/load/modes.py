@@ -1,8 +1,10 @@
 """The ways to run a program's tasks."""
 
 import asyncio
+from unittest import mock
 
 import wsloop
+from wsloop._isolation import planner
 
 # The loop's options, and what starts a task.
 MODES = {
@@ -11,6 +13,11 @@ MODES = {
     "spawn": ({"parallel": "auto"}, wsloop.spawn),
     "whole-app": ({"parallel": True}, asyncio.create_task),
 }
+
+
+def finishing_every_proof():
+    """For a wait until steps move: a slow proof would be put off for a minute."""
+    return mock.patch.multiple(planner, MIN_PROOF_NS=30 * 10**9, BACKOFF=1)
 
 
 def worker_polls(loop):

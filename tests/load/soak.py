@@ -12,7 +12,7 @@ import time
 import trustme
 
 from tests.load.gauges import History, leak_a_little, require
-from tests.load.modes import MODES, run_strictly, worker_polls
+from tests.load.modes import MODES, finishing_every_proof, run_strictly, worker_polls
 
 READINGS = 12
 POOL_THREADS = 4
@@ -167,8 +167,11 @@ class Work:
 
     async def digests(self, choose):
         if choose.random() < 0.2:
-            results = await asyncio.gather(*(self.start(digest(3)) for _ in range(3)))
-            require(results == [self.expected_digest] * 3, "wrong digest")
+            await self.digest_three()
+
+    async def digest_three(self):
+        results = await asyncio.gather(*(self.start(digest(3)) for _ in range(3)))
+        require(results == [self.expected_digest] * 3, "wrong digest")
 
     async def round(self, number):
         chores = [self.lasting_connections, self.reset_connection, self.digests] + 2 * [
@@ -198,6 +201,11 @@ async def keep_working(mode, seconds, cpu_share, leak):
         await work.open(stack)
         await work.lasting_connections(random.Random(0))
         tasks = len(asyncio.all_tasks())
+        await asyncio.gather(*(asyncio.sleep(0) for _ in range(2000)))  # Fills the spare handles.
+        async with asyncio.timeout(ROUND_TIMEOUT):
+            with finishing_every_proof():
+                while mode != "serial" and not worker_polls(work.loop):  # They start on demand.
+                    await work.digest_three()
         began, cpu_began = time.monotonic(), time.process_time()
         for reading in range(1, READINGS + 1):
             while rounds < 3 * reading or time.monotonic() < began + seconds * reading / READINGS:

@@ -1,6 +1,7 @@
 """Very many tasks, timers and loops."""
 
 import asyncio
+import contextlib
 import itertools
 import random
 import socket
@@ -103,6 +104,9 @@ def loops(count, leak=False):
     readings = 8
     history = History(readings)
     modes = itertools.cycle(MODES.items())
+    # The proof loads its tables when a step is first slow, which may be at any time.
+    with contextlib.closing(_use_every_part(None)) as coroutine:
+        wsloop.explain(coroutine)
     for _ in range(readings):
         for mode, (options, start) in itertools.islice(modes, count // readings):
             polls = run_strictly(_use_every_part(start), workers=3, **options)

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import gc
 import socket
+import sys
 import threading
 import time
 import weakref
@@ -11,6 +12,7 @@ import weakref
 import pytest
 
 import wsloop
+from wsloop._cpython.imports import Import
 
 WAIT = 20
 
@@ -290,3 +292,12 @@ def test_a_step_of_many_short_stretches_stalls_no_timer():
         return await asyncio.create_task(busy())
 
     assert wsloop.run(main(), parallel=True, workers=2) == list(range(12))
+
+
+def test_an_import_is_noticed_although_another_module_has_gone(monkeypatch):
+    monkeypatch.setitem(sys.modules, "leaving", sys)
+    arrival = Import("arriving")
+    assert [arrival.has_happened(), arrival.has_happened()] == [False, False]
+    monkeypatch.delitem(sys.modules, "leaving")
+    monkeypatch.setitem(sys.modules, "arriving", sys)
+    assert arrival.has_happened()

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import wsloop
+from tests import programs
 
 REPORT = """
 async def report():
@@ -55,7 +56,7 @@ def test_python_without_policies():
     source = f"""
 import asyncio
 asyncio.set_event_loop(None)  # Today this needs a policy, so let it find one first.
-for module in (asyncio, asyncio.unix_events):
+for module in (asyncio, getattr(asyncio, "unix_events", None) or asyncio.windows_events):
     for name in [name for name in vars(module) if "Policy" in name]:
         delattr(module, name)
 asyncio.__all__ = ()
@@ -105,3 +106,8 @@ def test_the_loops_attributes_stay_inline_so_that_calls_are_specialised():
     loop.run_until_complete(asyncio.sleep(0))
     loop.close()
     assert internals.has_inline_values(loop)
+
+
+def test_importing_under_a_tracer(tmp_path):
+    source = "import sys; sys.settrace(lambda *_: None); import wsloop; print('imported')"
+    assert programs.output("-c", source, cwd=tmp_path) == "imported\n"

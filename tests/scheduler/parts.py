@@ -3,10 +3,10 @@
 import contextlib
 import time
 
-from wsloop._scheduler.crew import Crew
 from wsloop._scheduler.job import Job
 from wsloop._scheduler.shared import Shared
 from wsloop._scheduler.thread import WorkerThread, wake
+from wsloop._scheduler.thread_pool import ThreadPool
 from wsloop._scheduler.worker import Worker
 
 WAIT = 30
@@ -25,7 +25,7 @@ class Script(Job):
 
 
 class Scheduler:
-    """Also the crew's host."""
+    """Also the pool's host."""
 
     def __init__(self, workers, capacity=256, keep_alive=WAIT, **options):
         self.shared = Shared(workers, capacity)
@@ -49,12 +49,12 @@ class Scheduler:
 
     @contextlib.contextmanager
     def staffed(self):
-        self.crew = Crew(self.shared, self.workers, self, self.keep_alive)
-        self.crew.start()
+        self.pool = ThreadPool(self.shared, self.workers, self, self.keep_alive)
+        self.pool.start()
         try:
             yield self
         finally:
-            self.crew.close()
+            self.pool.close()
 
     def new_thread(self):
         return WorkerThread(self.shared)

@@ -2,7 +2,9 @@
 
 import asyncio
 import concurrent.futures
+import gc
 import threading
+import weakref
 
 import pytest
 
@@ -83,6 +85,29 @@ def test_queued_calls_run_in_order_unless_cancelled():
 
     wsloop.run(main(), max_blocking_threads=1)
     assert ran == [0, 1, 3, 4]
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_a_finished_call_frees_its_argument_without_the_collector(cancelled):
+    release, freed = threading.Event(), threading.Event()
+
+    async def main():
+        first = wsloop.spawn_blocking(release.wait, WAIT)
+        argument = set()
+        weakref.finalize(argument, freed.set)
+        call = wsloop.spawn_blocking(len, argument)
+        del argument
+        if cancelled:
+            call.cancel()
+        release.set()
+        await asyncio.wait([first, call])
+
+    gc.disable()
+    try:
+        wsloop.run(main(), max_blocking_threads=1)
+        assert freed.is_set()
+    finally:
+        gc.enable()
 
 
 def test_shutdown_runs_what_is_queued_joins_the_threads_and_refuses_more():

@@ -57,10 +57,10 @@ def test_each_job_of_a_tree_runs_once_while_workers_move_between_threads():
         with stretch(thread := current_thread()):
             jobs.append(scheduler.spawn(node, 2 * number + 1))
             if number % 8 == 0:
-                for other in scheduler.crew.threads():
+                for other in scheduler.pool.threads():
                     other.expose_jobs()
             if number % 32 == 0:
-                scheduler.crew.relieve(thread)
+                scheduler.pool.relieve(thread)
 
     with Scheduler(4, capacity=4).staffed() as scheduler:
         jobs.append(scheduler.spawn(node, 1))

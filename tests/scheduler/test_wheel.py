@@ -8,7 +8,7 @@ import tracemalloc
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from wsloop.time._wheel import Entry, Wheel
+from wsloop._core.wheel import Entry, Wheel
 
 SPAN = 2**36 / 1000
 EVERYTHING = sys.maxsize

@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import os
 import threading
 
@@ -65,3 +66,61 @@ def test_parallel_tasks_share_a_file(run_in_each_mode, tmp_path):
 
     run_in_each_mode(main())
     assert sorted((tmp_path / "file").read_text().splitlines(True), key=int) == lines
+
+
+async def test_directories(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        await fs.mkdir(tmp_path / "a/b")
+    await fs.mkdir(tmp_path / "a/b", 0o700, parents=True)
+    await fs.mkdir(str(tmp_path / "a/b"), exist_ok=True)
+    with pytest.raises(FileExistsError):
+        await fs.mkdir(tmp_path / "a/b")
+    assert (tmp_path / "a/b").stat().st_mode & 0o777 == 0o700
+    (tmp_path / "a/file").touch()
+    (tmp_path / "a/loop").symlink_to("loop")
+    entries = {entry.name: entry for entry in await fs.scandir(tmp_path / "a")}
+    assert sorted(entries) == ["b", "file", "loop"]
+    assert entries["b"].is_dir() and entries["file"].is_file() and entries["loop"].is_symlink()
+    with pytest.raises(OSError, match="not empty"):
+        await fs.rmdir(tmp_path / "a")
+    await fs.rmdir(tmp_path / "a/b")
+    assert not (tmp_path / "a/b").exists()
+    await fs.rmtree(tmp_path / "a")
+    assert await fs.scandir(tmp_path) == []
+
+
+async def test_names_and_links(tmp_path):
+    first, second, hard, soft = (tmp_path / name for name in ("first", "second", "hard", "soft"))
+    first.write_text("data")
+    await fs.chmod(first, 0o640)
+    assert await fs.copy(first, second) == second
+    assert (second.read_text(), second.stat().st_mode & 0o777) == ("data", 0o640)
+    await fs.link(first, hard)
+    await fs.symlink("first", soft)
+    assert (await fs.stat(soft)).st_nlink == 2
+    assert await fs.stat(soft, follow_symlinks=False) == soft.lstat()
+    assert (str(await fs.readlink(soft)), await fs.resolve(soft)) == ("first", first.resolve())
+    await fs.rename(first, second)
+    assert second.samefile(hard)
+    assert not await fs.exists(soft) and await fs.exists(soft, follow_symlinks=False)
+    assert not await fs.exists(hard / "below")
+    with pytest.raises(FileNotFoundError):
+        await fs.resolve(soft, strict=True)
+    await fs.symlink("soft", first)
+    with pytest.raises(OSError, match=os.strerror(errno.ELOOP)):
+        await fs.exists(soft)
+    await fs.unlink(hard)
+    await fs.unlink(hard, missing_ok=True)
+    with pytest.raises(FileNotFoundError):
+        await fs.unlink(hard)
+
+
+async def test_an_open_files_metadata_counts_what_was_written(tmp_path):
+    async with fs.open(tmp_path / "file", "w") as file:
+        await file.write("four")
+        assert (await file.stat()).st_size == 4
+        await file.chmod(0o600)
+        await file.write("more")
+        await file.fsync()
+        assert (tmp_path / "file").read_text() == "fourmore"
+    assert (tmp_path / "file").stat().st_mode & 0o777 == 0o600

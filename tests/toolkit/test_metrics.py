@@ -1,5 +1,6 @@
 import asyncio
 import json
+import socket
 import subprocess
 import sys
 import time
@@ -80,3 +81,23 @@ def test_failing_hook_is_reported_and_the_task_runs(caplog):
 def test_importing_wsloop_leaves_the_toolkit_unloaded():
     program = "import sys, wsloop; assert 'wsloop.sync' not in sys.modules; wsloop.fs, wsloop.sync"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.options(service=True)
+async def test_the_workers_pollers_are_counted():
+    def watched():
+        metrics = loop.metrics()
+        return metrics.io_driver_fd_registered_count - metrics.io_driver_fd_deregistered_count
+
+    async def handle(reader, writer):
+        await reader.readline()
+        counted.set_result(watched())
+        writer.close()
+
+    loop = asyncio.get_running_loop()
+    counted = loop.create_future()
+    async with await asyncio.start_server(handle, "127.0.0.1", 0) as server:
+        before = watched()
+        with socket.create_connection(server.sockets[0].getsockname()) as client:
+            client.sendall(b"\n")
+            assert await counted == before + 1

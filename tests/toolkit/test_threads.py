@@ -318,7 +318,11 @@ async def test_block_in_place_points_to_spawn_blocking():
 
 
 @pytest.mark.options(workers=1)
-async def test_yield_now_lets_the_workers_other_tasks_run():
+@pytest.mark.parametrize("pinned", [False, True])
+async def test_yield_now_lets_the_workers_other_tasks_run(pinned):
+    if pinned:
+        pytest.importorskip("asgiref.local").Local().language = "fr"
+
     async def note(order):
         order.append("other")
 

@@ -58,13 +58,16 @@ def test_bad_interval(arguments):
         interval(*arguments)
 
 
-def test_thirty_day_timeout(run_in_each_mode):
+@pytest.mark.parametrize("pinned", [False, True])
+def test_thirty_day_timeout(run_in_each_mode, pinned):
     async def sleep_daily(days):
         while True:
             await asyncio.sleep(DAY)
             days.append(now())
 
     async def main():
+        if pinned:
+            pytest.importorskip("asgiref.local").Local().language = "fr"
         pause()
         start, days = now(), []
         with pytest.raises(TimeoutError):
@@ -132,3 +135,28 @@ async def test_clock_misuse():
         await advance(-1)
     with pytest.raises(RuntimeError, match="running wsloop loop"):
         await asyncio.to_thread(pause)
+
+
+@pytest.mark.options(service=True)
+async def test_a_paused_clock_waits_for_a_workers_connection():
+    async def echo(reader, writer):
+        while line := await reader.readline():
+            writer.write(line)
+        writer.close()
+
+    loop = asyncio.get_running_loop()
+    async with await asyncio.start_server(echo, "127.0.0.1", 0) as server:
+        reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+        writer.write(b"\n")
+        await reader.readline()
+        pause()
+        began = loop.time()
+        for _ in range(200):
+            writer.write(b"\n")
+            async with asyncio.timeout(DAY):
+                await reader.readline()
+        writer.write_eof()
+        await reader.read()
+        await asyncio.sleep(DAY)
+        assert loop.time() == began + DAY
+        writer.close()

@@ -12,14 +12,16 @@ import weakref
 
 import cython
 
-from wsloop import _compat
-from wsloop._scheduler.launch import Launch
+from wsloop._cpython import compat
+from wsloop._scheduler.launch import Launch, threads_are_green
 
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._home.home import Home
-    from wsloop._native.objects import list_get, list_pop, list_push, list_size
+    from wsloop._core.handles import Handle
+    from wsloop._core.home import Home
+    from wsloop._cpython.calls import new_context
+    from wsloop._cpython.objects import list_get, list_pop, list_push, list_size
     from wsloop._native.system import mutex, mutex_init, mutex_lock, mutex_unlock
     from wsloop._scheduler.fifo import Fifo
     from wsloop._scheduler.parker import Parker
@@ -38,6 +40,9 @@ class Call:
         future: Any
         result: Any
         error: BaseException | None
+        # Takes the outcome to the loop; None if the call settles its own future. The submitter
+        # makes it, since without the GIL an object is dear to free on another thread.
+        handle: Handle | None
 
     def run(self) -> int:
         try:
@@ -61,7 +66,7 @@ class Call:
             # A future cannot hold one, and the caller would wait for ever.
             cause, error = error, RuntimeError("a blocking call raised StopIteration")
             error.__cause__ = cause
-        future.set_exception(_compat.convert_future_exception(error))
+        future.set_exception(compat.convert_future_exception(error))
 
 
 class Pool:
@@ -73,7 +78,7 @@ class Pool:
         calls: Fifo
         idle: list[Parker]
         thread_count: int
-        summoned: bool
+        summoned: int  # Threads that are on their way to the queue.
         closed: bool
         threads: set[threading.Thread]  # Each adds and removes itself; a set locks for itself.
         emptied: threading.Event
@@ -91,7 +96,7 @@ class Pool:
         self.calls = Fifo()
         self.idle = []
         self.thread_count = 0
-        self.summoned = False
+        self.summoned = 0
         self.threads = set()
         self.emptied = threading.Event()
 
@@ -101,36 +106,61 @@ class Pool:
         job.function = function
         job.args = args
         job.future = future
+        job.handle = self.home.new_handle(None, (), new_context())
+        self.lock_and_push(job)
+        return self.summon_and_unlock()
+
+    def submit_item(self, run: object, args: tuple[object, ...], future: object) -> None:
+        """For a concurrent future, which `run` settles itself.
+
+        As in ThreadPoolExecutor, the submitter starts the thread that the call needs: a patch of
+        `Thread.start` takes its context from there.
+        """
+        job: Call = cython.cast(Call, Call.__new__(Call))
+        job.function = run
+        job.args = args
+        job.future = future
+        self.lock_and_push(job)
+        if (
+            self.calls.size > list_size(self.idle) + self.summoned
+            and self.thread_count < self.limit
+        ):
+            self.summoned += 1
+            self.thread_count += 1
+            mutex_unlock(self.guard)
+            self.add_thread(True)
+        else:
+            self.summon_and_unlock()
+
+    def lock_and_push(self, job: Call) -> int:
         mutex_lock(self.guard)
         if self.closed:
             mutex_unlock(self.guard)
             raise RuntimeError("Executor shutdown has been called")
-        self.calls.push(job)
-        self.summon_and_unlock()
-        return 0
+        return self.calls.push(job)
 
     def summon_and_unlock(self) -> int:
         if self.summoned or not self.calls.size:
             mutex_unlock(self.guard)
         elif list_size(self.idle):
-            self.summoned = True
+            self.summoned += 1
             sleeper = list_pop(self.idle)
             mutex_unlock(self.guard)
             sleeper.unpark()
         elif self.thread_count < self.limit:
-            self.summoned = True
+            self.summoned += 1
             self.thread_count += 1
             mutex_unlock(self.guard)
-            self.add_thread()
+            self.add_thread(False)
         else:
             mutex_unlock(self.guard)
         return 0
 
-    def add_thread(self) -> None:
+    def add_thread(self, for_submitter: bool) -> None:
         launch = None
         try:
             launch = Launch(f"wsloop-blocking-{len(self.threads)}", self.serve)
-            launch.begin()
+            launch.start() if for_submitter else launch.start_without_context()
         except BaseException as error:
             if launch is None or launch.call_off():
                 self.thread_failed(error)
@@ -141,7 +171,7 @@ class Pool:
         """Other threads will get to the queue. With none, its calls fail rather than hang."""
         orphans: list[Call] = []
         mutex_lock(self.guard)
-        self.summoned = False
+        self.summoned -= 1
         self.thread_count -= 1
         while self.thread_count == 0 and self.calls.size:
             list_push(orphans, self.calls.pop())
@@ -152,25 +182,34 @@ class Pool:
                 f"wsloop could not start a thread for a blocking call ({cause!r}); "
                 "raise the limit on threads (ulimit -u)"
             )
-            self.deliver(job)
+            if job.handle is None:
+                job()
+            else:
+                self.deliver(job)
         if self.closed and self.thread_count == 0:
             self.emptied.set()
 
     def deliver(self, job: Call) -> int:
+        handle: Handle = cython.cast(Handle, job.handle)
+        job.handle = None
+        handle.callback = job  # Only now, so that a cancelled call is left in no cycle.
         if not self.home.closed:
-            self.home.post(self.home.new_handle(job, (), None))
+            self.home.post(handle)
         return 0
 
     def serve(self) -> None:
         thread = threading.current_thread()
         self.threads.add(thread)
-        parker = Parker()
+        # A greenlet that parked would stop all the others, and a new one costs little.
+        parker = None if threads_are_green() else Parker()
         mutex_lock(self.guard)
-        self.summoned = False
-        while self.calls.size or self.wait_for_calls(parker):
+        self.summoned -= 1
+        while self.calls.size or (parker is not None and self.wait_for_calls(parker)):
             job = cython.cast(Call, self.calls.pop())
             self.summon_and_unlock()
-            if job is not None and not job.future.cancelled():
+            if job is not None and job.handle is None:
+                job.run()
+            elif job is not None and not job.future.cancelled():
                 job.run()
                 self.deliver(job)
             job = None
@@ -196,7 +235,7 @@ class Pool:
         if parker in self.idle:
             self.idle.remove(parker)
             return woken
-        self.summoned = False
+        self.summoned -= 1
         return True
 
     def close(self) -> None:
@@ -234,4 +273,4 @@ def _finish_calls_at_exit() -> None:
         pool.shutdown()
 
 
-_compat.before_threads_are_joined(_finish_calls_at_exit)
+compat.before_threads_are_joined(_finish_calls_at_exit)

@@ -1,5 +1,5 @@
 cimport cython
 
-from wsloop._native.objects cimport *
+from wsloop._cpython.objects cimport *
 
 cdef called(_, arguments values, Py_ssize_t count, keywords names)

@@ -13,7 +13,7 @@ import cython
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._native.objects import (
+    from wsloop._cpython.objects import (
         address,
         arguments,
         forward,

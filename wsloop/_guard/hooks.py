@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import gc
-import os
 import sys
 import threading
 from types import CodeType
 
 from wsloop._guard.all_tasks import cover_every_thread
+from wsloop._guard.connections import set_current_holder
 from wsloop._guard.rules import Rules
 from wsloop._guard.thread import on_collection, stepping_thread
+from wsloop._native.host import register_at_fork
 from wsloop._scheduler.thread import forget_current_thread
 
 if sys.version_info >= (3, 12):
@@ -18,6 +19,8 @@ if sys.version_info >= (3, 12):
 else:
     from wsloop._guard import profiling as adapter
 
+expect_exit = adapter.expect_exit
+greenlet_switched = adapter.greenlet_switched
 hook_thread = adapter.hook_thread
 
 _lock = threading.RLock()  # Guards _live and the adapter's set-up.
@@ -32,7 +35,8 @@ def enable(rules: Rules) -> None:
         if not _live:
             adapter.install()
             cover_every_thread(True)
-            gc.callbacks.append(on_collection)
+            if on_collection not in gc.callbacks:
+                gc.callbacks.append(on_collection)
         _live.append(rules)
 
 
@@ -44,9 +48,15 @@ def disable(rules: Rules) -> None:
         if _live:
             adapter.use_rules(_live)
         else:
-            adapter.uninstall()
-            cover_every_thread(False)
-            gc.callbacks.remove(on_collection)
+            _remove()
+
+
+def _remove() -> None:
+    adapter.uninstall()
+    cover_every_thread(False)
+    # A collection on another thread would skip a callback that moved up. Ours is idle from now.
+    if gc.callbacks[-1:] == [on_collection]:
+        gc.callbacks.remove(on_collection)
 
 
 def mark(rules: Rules, code: CodeType, module: str) -> None:
@@ -55,6 +65,12 @@ def mark(rules: Rules, code: CodeType, module: str) -> None:
         with _lock:
             if _live:
                 adapter.use_rules(_live)
+
+
+def tools_changed() -> None:
+    """CPython forgets who listens to a code object's instructions as other tools come and go."""
+    if sys.version_info >= (3, 12):
+        sys.monitoring.restart_events()
 
 
 def _before_fork() -> None:
@@ -73,10 +89,11 @@ def _after_fork_in_child() -> None:
     global _lock
     _lock = threading.RLock()
     forget_current_thread()
-    for rules in _live[:]:
-        disable(rules)
+    set_current_holder(None)
+    _live.clear()
+    _remove()  # Even with none live: another thread may have been halfway in or out.
 
 
-os.register_at_fork(
+register_at_fork(
     before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
 )

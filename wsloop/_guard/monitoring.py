@@ -8,26 +8,18 @@ from __future__ import annotations
 
 import sys
 import types
-import weakref
+from _thread import allocate_lock
+from os import getpid
 
 import cython
+
+from wsloop._cpython.compat import Future
+from wsloop._cpython.tool_ids import claim_tool, find_tool, tool_names
 
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._guard.rules import (
-        LIBRARY,
-        LOCKING,
-        NEUTRAL,
-        PARALLEL,
-        WATCHED,
-        Rules,
-        is_from_the_toolkit,
-    )
-    from wsloop._guard.sites import is_always_this_callee
-    from wsloop._guard.table import AddressTable
-    from wsloop._guard.thread import GuardedThread, stepping_thread
-    from wsloop._native.frames import (
+    from wsloop._cpython.frames import (
         ASYNC_FLAGS,
         CO_COROUTINE,
         END_ASYNC_FOR,
@@ -46,7 +38,33 @@ if not cython.compiled:
         instruction,
         is_listening,
     )
-    from wsloop._native.objects import argument, arguments, keywords, new_method, uncounted
+    from wsloop._cpython.objects import argument, arguments, keywords, new_method, uncounted
+    from wsloop._cpython.threads import add_headroom
+    from wsloop._guard.connections import Connection, Holder, current_holder
+    from wsloop._guard.rules import (
+        ASYNCIO,
+        FLAGS,
+        FRAMEWORK,
+        HEADROOM,
+        HOLDS,
+        LIBRARY,
+        LOCKING,
+        NEUTRAL,
+        PARALLEL,
+        PINS,
+        WATCHED,
+        WAY_IN,
+        Rules,
+        is_from_the_toolkit,
+    )
+    from wsloop._guard.sites import (
+        calls_a_future,
+        is_always_this_callee,
+        may_change_a_future,
+        remember,
+    )
+    from wsloop._guard.table import AddressTable
+    from wsloop._guard.thread import GuardedThread, stepping_thread
     from wsloop._scheduler.thread import current_thread_address
 
 monitoring: Any = getattr(sys, "monitoring")  # noqa: B009 (mypy may be checking for 3.11)
@@ -57,40 +75,60 @@ EXITS = events.PY_RETURN | events.PY_YIELD
 IN_NEUTRAL_COROUTINES = CALLS | events.INSTRUCTION
 IN_PARALLEL_CODE = CALLS | EXITS | events.INSTRUCTION
 RESUMED_AFTER_YIELD = 1
+MAP, FILTER = map, filter
+NAME = "wsloop"
 
 # Changed under the lock in `hooks`; callbacks read them from any thread.
 tool = -1
 live_rules: list[Rules] = []
-instrumented: weakref.WeakValueDictionary[int, types.CodeType] = weakref.WeakValueDictionary()
+rule_changes = 0  # A verdict from before a change must not switch an event off after it.
+# By process, as a forked child runs hooks before its handlers could renew a held lock.
+locks: dict[int, Any] = {}
+instrumented: dict[int, tuple[Any, Any]] = {}  # Under `events_lock`.
 # Places that have been judged and must keep their event. A stale entry costs only time.
 needed_places = AddressTable()
 
 
 def place(frame: int, offset: int) -> int:
     wide: int = cython.cast(cython.ulonglong, offset)
-    return code_address(frame) ^ wide << 47
+    return code_address(frame) ^ wide << 40
+
+
+def events_lock() -> Any:
+    """For changing a code object's events, or giving up `tool`. No Python code runs under it."""
+    return locks.setdefault(getpid(), allocate_lock())
 
 
 def listen_in(frame: int, wanted: int) -> int:
     number = tool
     if number >= 0 and not is_listening(frame, number, wanted):
-        code = instrumented[code_address(frame)] = frame_code(frame)
-        present = monitoring.get_local_events(number, code)
-        monitoring.set_local_events(number, code, present | wanted)
+        code = frame_code(frame)
+        with events_lock():
+            if tool == number:
+                remember(instrumented, code, None)
+                present = monitoring.get_local_events(number, code)
+                monitoring.set_local_events(number, code, present | wanted)
     return 0
 
 
 def judge_code(frame: int) -> Any:
-    """Stop hearing of code that every live loop thinks neutral."""
-    verdict = DISABLE
+    """Stop hearing of code that no live loop has a rule for."""
+    verdict, changes = DISABLE, rule_changes
+    is_async = code_flags(frame) & ASYNC_FLAGS
     for rules in live_rules[:]:
-        role = rules.role(frame)
-        if role > WATCHED:
+        role = rules.role_and_pin(frame)
+        if role >= PINS or role == WAY_IN or (role > WATCHED and (role < FRAMEWORK or is_async)):
             verdict = None
-        elif code_flags(frame) & ASYNC_FLAGS:
+        role &= ~FLAGS
+        if role >= FRAMEWORK:
+            if may_change_a_future(frame_code(frame)):
+                listen_in(frame, CALLS)
+        elif role <= WATCHED and is_async:
             listen_in(frame, IN_NEUTRAL_COROUTINES)
         elif role == WATCHED:
             listen_in(frame, CALLS)
+    if changes != rule_changes:
+        return None
     if verdict is None and not needed_places.get(place(frame, 0)):
         needed_places.put(place(frame, 0), 1)
     return verdict
@@ -98,7 +136,7 @@ def judge_code(frame: int) -> Any:
 
 def stays_affine(thread: GuardedThread | None, frame: int) -> bool:
     """By far the commonest event: affine code calls affine code."""
-    if thread is None or not thread.locked or thread.cancelled_elsewhere:
+    if thread is None or not thread.locked or thread.cancelled_elsewhere or thread.is_writing():
         return False
     kind = thread.rules.code_kinds.get(filename_address(frame))
     return LIBRARY <= kind <= LOCKING and not thread.rules.has_marked_code
@@ -110,23 +148,69 @@ def entered(resumed_at: int, thrown: object) -> Any:
         return None
     thread = stepping_thread()
     if thread is None:
+        holder = current_holder()
+        if holder is not None and holder.rules.role(frame) == WAY_IN:
+            way_in_entered(holder, None, frame)
         judged = thrown is not None or needed_places.get(place(frame, 0))
         return None if judged else judge_code(frame)
-    role = thread.rules.role(frame)
-    if role <= WATCHED:
+    role = thread.rules.role_and_pin(frame)
+    flags = role & FLAGS
+    if flags:
+        thread.thread_bound |= flags & PINS != 0
+        role -= flags
+    is_async = code_flags(frame) & ASYNC_FLAGS
+    if role <= WATCHED or (role >= FRAMEWORK and role != WAY_IN and not is_async):
         return judge_code(frame) if thrown is None else None
-    if role == PARALLEL:
+    if role >= FRAMEWORK and not thread.rules.judged.get(code_address(frame)):
+        judge_code(frame)
+        thread.rules.remember(thread.rules.judged, frame_code(frame), 1)
+    if role == WAY_IN:
+        if is_async:
+            thread.may_suspend()
+        if way_in_entered(cython.cast(Holder, thread.holder), thread, frame):
+            return None
+        role = LIBRARY
+    if role >= PARALLEL and isinstance(thrown, GeneratorExit):
+        thread.keeps_lock = thread.locked  # A finalizer, maybe in the middle of anything.
+        listen_in(frame, IN_PARALLEL_CODE if role == PARALLEL else 0)
+    elif role == PARALLEL:
         listen_in(frame, IN_PARALLEL_CODE)
-        if thrown is not None:
-            if isinstance(thrown, GeneratorExit):
-                thread.keeps_lock = thread.locked  # A finalizer, maybe in the middle of anything.
-        elif resumed_at < 0 or instruction(frame, resumed_at, 2) >> 8 & 3 == RESUMED_AFTER_YIELD:
+        if thrown is None and (
+            resumed_at < 0 or instruction(frame, resumed_at, 2) >> 8 & 3 == RESUMED_AFTER_YIELD
+        ):
             thread.await_completed(frame)
-    elif (not thread.locked and thread.affine_code_entered(role, frame)) or (
-        thread.cancelled_elsewhere and "uncancel" in frame_code(frame).co_names
-    ):
-        listen_in(frame, EXITS)
+    elif role >= FRAMEWORK:
+        if thread.locked:
+            listen_in(frame, EXITS)
+            thread.free_coroutine_entered(role, frame)
+    else:
+        if is_async:
+            thread.may_suspend()
+        if not thread.locked:
+            listen_for_exit(thread.affine_code_entered(role, frame))
+        if flags & HOLDS:
+            thread.keep_to_next_await()
+        if thread.cancelled_elsewhere and "uncancel" in frame_code(frame).co_names:
+            listen_in(frame, EXITS)
     return None
+
+
+def listen_for_exit(frame: int) -> int:
+    return listen_in(frame, EXITS) if frame else 0
+
+
+def way_in_entered(holder: Holder, thread: GuardedThread | None, frame: int) -> bool:
+    """Return False if it leads to none of this loop's connections."""
+    listen_in(frame, EXITS)
+    connection = holder.rules.connection_of(frame)
+    if not isinstance(connection, Connection):
+        return False
+    if cython.cast(Connection, connection).loop_lock is not holder.loop_lock:
+        return False
+    if thread is not None and thread.locked and code_flags(frame) & ASYNC_FLAGS:
+        thread.free_coroutine_entered(WAY_IN, frame)
+    holder.enter_by(frame, connection)
+    return True
 
 
 def on_start(_: Any, values: arguments, count: int, names: keywords) -> Any:
@@ -141,12 +225,45 @@ def on_throw(_: Any, values: arguments, count: int, names: keywords) -> Any:
     return entered(-1, argument(values, 2))
 
 
-def on_leave(_: Any, values: arguments, count: int, names: keywords) -> Any:
+def left(values: arguments, yielded: bool) -> int:
+    holder = current_holder()
+    if holder is not None and holder.way_in == current_frame():
+        holder.leave_way_in()
     thread = stepping_thread()
-    if thread is not None:
-        if thread.cancelled_elsewhere and thread.locked:
-            thread.finished_future.frame_ending(argument(values, 2))
-        thread.frame_left(current_frame())
+    if thread is None:
+        return 0
+    was_locked = thread.locked
+    if thread.cancelled_elsewhere and was_locked:
+        add_headroom(HEADROOM)
+        try:
+            thread.waiter.frame_ending(argument(values, 2))
+        finally:
+            add_headroom(-HEADROOM)
+    thread.frame_left(current_frame(), yielded)
+    if yielded and thread.locked and not was_locked and holder is not None:
+        awaited = argument(values, 2)
+        # A framework set this without the lock, and another waiter may have cleared it since.
+        if isinstance(awaited, Future) and code_flags(current_frame()) & ASYNC_FLAGS:
+            awaited._asyncio_future_blocking = True
+    return 0
+
+
+def on_leave(_: Any, values: arguments, count: int, names: keywords) -> Any:
+    left(values, False)
+
+
+def on_yield(_: Any, values: arguments, count: int, names: keywords) -> Any:
+    left(values, True)
+
+
+def expect_exit(frame: int) -> None:
+    listen_for_exit(frame)
+
+
+def greenlet_switched() -> None:
+    thread = stepping_thread()
+    if thread is not None and thread.rules.frees_frameworks:
+        listen_for_exit(thread.greenlet_switched())
 
 
 def on_instruction(_: Any, values: arguments, count: int, names: keywords) -> Any:
@@ -159,7 +276,9 @@ def on_instruction(_: Any, values: arguments, count: int, names: keywords) -> An
         return None
     if opcode in (GET_AWAITABLE, GET_ANEXT):
         thread.await_began(frame)
-    elif thread.rules.role(frame) != PARALLEL:
+    elif thread.rules.role(frame) != PARALLEL and not (
+        thread.locked and thread.rules.frees_frameworks and thread.returns_to_free_code(frame)
+    ):
         return None
     elif opcode == PUSH_EXC_INFO:
         thread.try_to_drop(frame)  # An await may have completed by raising.
@@ -170,7 +289,16 @@ def on_instruction(_: Any, values: arguments, count: int, names: keywords) -> An
 
 def on_call(_: Any, values: arguments, count: int, names: keywords) -> Any:
     callee = event_detail(values)  # Uncounted: every thread may be calling this very function.
+    if cython.cast(object, callee) is MAP or cython.cast(object, callee) is FILTER:
+        return mapping(argument(values, 3))
     return calling(current_frame(), event_offset(values), cython.cast(object, callee))
+
+
+def mapping(function: object) -> None:
+    """The calls that a `map` makes raise no event, and come at any time up to the next await."""
+    thread = stepping_thread()
+    if thread is not None and thread.rules.role_of_callee(function) != NEUTRAL:
+        thread.claim()
 
 
 def calling(frame: int, offset: int, callee: Any) -> Any:
@@ -179,15 +307,30 @@ def calling(frame: int, offset: int, callee: Any) -> Any:
         if thread is not None:
             thread.python_await = frame if result_guards_itself(callee) else 0
     elif not needed_places.get(place(frame, offset)):
-        if is_harmless_call(frame, offset, callee):
-            return DISABLE
+        changes = rule_changes
+        add_headroom(HEADROOM)
+        try:
+            if is_harmless_call(frame, offset, callee) and changes == rule_changes:
+                return DISABLE
+        finally:
+            add_headroom(-HEADROOM)
         needed_places.put(place(frame, offset), 1)
     if thread is not None and not thread.locked:
-        thread.call_began(thread.rules.role_of_callee(callee), frame + 1)
+        role = thread.rules.role_of_callee(callee)
+        only_creates = role == ASYNCIO and thread.one_stretch and isinstance(callee, type)
+        if only_creates and thread.rules.role(frame) < FRAMEWORK:
+            role = LIBRARY
+        if role == ASYNCIO or (role == LIBRARY and thread.rules.role(frame) < FRAMEWORK):
+            listen_for_exit(thread.call_began(role, frame, True))
     return None
 
 
 def is_harmless_call(frame: int, offset: int, callee: Any) -> bool:
+    is_frameworks = True
+    for rules in live_rules[:]:
+        is_frameworks &= rules.role(frame) >= FRAMEWORK
+    if is_frameworks:
+        return not calls_a_future(frame_code(frame), offset)
     for rules in live_rules[:]:
         if rules.role_of_callee(callee) != NEUTRAL:
             return False
@@ -215,7 +358,7 @@ _CALLBACKS = {
     events.PY_RESUME: new_method(None, b"on_resume", on_resume, b""),
     events.PY_THROW: new_method(None, b"on_throw", on_throw, b""),
     events.PY_RETURN: _leave,
-    events.PY_YIELD: _leave,
+    events.PY_YIELD: new_method(None, b"on_yield", on_yield, b""),
     events.PY_UNWIND: _leave,
     events.INSTRUCTION: new_method(None, b"on_instruction", on_instruction, b""),
     events.CALL: new_method(None, b"on_call", on_call, b""),
@@ -227,15 +370,13 @@ _CALLBACKS = {
 def install() -> None:
     global tool
     # Ids with no customary owner come first; 1 and 2 are coverage's and cProfile's.
-    free = [number for number in (4, 3, 5, 0, 2, 1) if monitoring.get_tool(number) is None]
-    if not free:
-        holders = ", ".join([monitoring.get_tool(number) for number in range(6)])
+    tool = claim_tool(NAME, (4, 3, 5, 0, 2, 1))
+    if tool < 0:
+        holders = ", ".join(map(str, tool_names()))
         raise RuntimeError(
             f"wsloop needs a sys.monitoring tool id to run parallel code, but all six are in use "
             f"({holders}); stop one of those tools, or pass parallel=False"
         )
-    monitoring.use_tool_id(free[0], "wsloop")
-    tool = free[0]
     for event, callback in _CALLBACKS.items():
         monitoring.register_callback(tool, event, callback)
     monitoring.set_events(
@@ -244,10 +385,15 @@ def install() -> None:
 
 
 def uninstall() -> None:
+    """However much is installed."""
     global tool
-    number, tool = tool, -1
+    number = find_tool(NAME)
+    if number < 0:
+        return
+    with events_lock():
+        tool = -1
     monitoring.set_events(number, 0)
-    for reference in instrumented.valuerefs():
+    for reference, _ in instrumented.copy().values():
         code = reference()
         if code is not None:
             monitoring.set_local_events(number, code, 0)
@@ -259,10 +405,12 @@ def uninstall() -> None:
 
 def use_rules(rules: list[Rules]) -> None:
     """Ask again about every place that earlier rules switched off."""
+    global rule_changes
     live_rules[:] = rules
+    rule_changes += 1
     needed_places.clear()
     monitoring.restart_events()
 
 
-def hook_thread() -> None:
+def hook_thread(thread: GuardedThread) -> None:
     """Nothing to do: sys.monitoring covers every thread."""

@@ -12,22 +12,33 @@ import cython
 if not cython.compiled:
     from typing import Any
 
+    from wsloop._cpython.objects import address
+
 TASK_METHODS = frozenset(dir(asyncio.Task))
+FUTURE_CHANGES = frozenset(["cancel", "uncancel", "set_result", "set_exception"])
+FUTURE_CALLS = FUTURE_CHANGES | {"done", "cancelled"}
 NAMED_CALLABLES = (types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType, type)
 SHIFTED_NAMES = {dis.opmap["LOAD_GLOBAL"], dis.opmap["LOAD_ATTR"]}
 VARIABLES = {code for name, code in dis.opmap.items() if name in ("LOAD_DEREF", "LOAD_FAST")}
 VARIABLES.add(dis.opmap.get("LOAD_FAST_BORROW", -1))
 KEYWORD_CALL = "LOAD_CONST", "CALL_KW"
 
-# By id, as a code object is slow to hash. Each entry holds the weak reference that removes it.
+# By address, as a code object is slow to hash. Each entry holds the weak reference that removes it.
 _called_names: dict[int, tuple[object, Any]] = {}
 _awaiting_lines: dict[int, tuple[object, Any]] = {}
 
 
 def remember(cache: dict[int, tuple[object, Any]], code: types.CodeType, value: Any) -> Any:
-    key = id(code)
-    cache[key] = weakref.ref(code, lambda _: cache.pop(key, None)), value
+    """It runs no Python code, as `id` would in an audit hook, and frees no entry in use."""
+    key = address(code)
+    cache.setdefault(key, (weakref.ref(code, lambda _: cache.pop(key, None)), value))
     return value
+
+
+def forget() -> None:
+    """For leak checks, which would count these caches."""
+    _called_names.clear()
+    _awaiting_lines.clear()
 
 
 def is_always_this_callee(code: types.CodeType, offset: int, callee: Any) -> bool:
@@ -42,9 +53,23 @@ def is_always_this_callee(code: types.CodeType, offset: int, callee: Any) -> boo
     name = callee.__name__
     if name == "<genexpr>":
         return True
-    known = _called_names.get(id(code))
+    return bool(called_name(code, offset) == name) and name not in TASK_METHODS
+
+
+def may_change_a_future(code: types.CodeType) -> bool:
+    return not FUTURE_CHANGES.isdisjoint(code.co_names)
+
+
+def calls_a_future(code: types.CodeType, offset: int) -> bool:
+    """Whether a call may change a Future, or be the check before that."""
+    name = called_name(code, offset)
+    return name is None or name in FUTURE_CALLS
+
+
+def called_name(code: types.CodeType, offset: int) -> Any:
+    known = _called_names.get(address(code))
     names = known[1] if known else remember(_called_names, code, find_called_names(code))
-    return bool(names.get(offset) == name) and name not in TASK_METHODS
+    return names.get(offset)
 
 
 def find_called_names(code: Any) -> dict[int, str]:
@@ -78,7 +103,7 @@ def passes_eager_start(frame: types.FrameType) -> bool:
 
 
 def awaiting_lines(code: types.CodeType) -> Any:
-    known = _awaiting_lines.get(id(code))
+    known = _awaiting_lines.get(address(code))
     if known:
         return known[1]
     lines = {

@@ -1,7 +1,7 @@
 """What stream and datagram sockets share: starting, flow control, failing and closing.
 
-The order of events is asyncio's. Everything here runs under the loop lock; `transport` is the
-public face that sees to that.
+The order of events is asyncio's. Everything here runs under the loop lock, or under its
+connection's if it is `served`; `transport` is the public face that sees to that.
 """
 
 from __future__ import annotations
@@ -11,13 +11,16 @@ from asyncio.log import logger
 
 import cython
 
-from wsloop import _compat
+from wsloop._cpython import compat
 
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._home.home import Home
+    from wsloop._core.handles import GUARDS_ITSELF, IN_STRAND
+    from wsloop._core.home import Home
     from wsloop._io.driver import Driver
+    from wsloop._io.served import NO_LOCK, Served
+    from wsloop._io.worker_loop import Registration
     from wsloop._native.io import READABLE, WRITABLE
 
 
@@ -27,6 +30,8 @@ class Channel:
     if not cython.compiled:
         home: Home
         driver: Driver
+        served: Served | None  # Set before it starts, if at all.
+        registration: Registration | None  # If a worker polls it, in place of the driver.
         transport: Any
         sock: Any
         fd: int
@@ -34,11 +39,13 @@ class Channel:
         server: Any
         context: Any
         unsent: int
+        postponed: int  # Under `served`'s lock: bytes that wait behind another step's writes.
         high_water: int
         low_water: int
         protocol_paused: bool
         reading_paused: bool
-        closing: bool
+        closing: bool  # It only ever turns on, and `is_closing` reads it from any thread.
+        in_strand: bool  # Its callbacks hold the loop lock, but run in its context's strand.
         lost: int  # 0 while connected; then it counts the writes that came too late.
 
     def __init__(
@@ -57,23 +64,67 @@ class Channel:
     def soon(self, callback: object, args: tuple[object, ...]) -> int:
         if self.home.closed:
             raise RuntimeError("Event loop is closed")
-        return self.home.schedule(self.home.new_handle(callback, args, self.context))
+        if self.in_strand:
+            self.driver.service.call_in(self.context, callback, args)
+            return 0
+        if self.served is None or self.registration is None or self.registration.strand is None:
+            return self.home.enqueue(self.home.new_handle(callback, args, self.context))
+        handle = self.home.new_handle(self.call_locked, (callback, args), self.context)
+        handle.flags = IN_STRAND | GUARDS_ITSELF
+        if self.served.is_own_strand():
+            return self.registration.strand.push(handle)
+        return self.registration.strand.submit(handle)
+
+    def call_locked(self, callback: Any, args: tuple[object, ...]) -> None:
+        cython.cast(Served, self.served).perform(callback, args, False)
+
+    def call_protocol(self, method: str, args: tuple[object, ...]) -> Any:
+        served = self.served
+        if served is None:
+            return getattr(self.protocol, method)(*args)
+        served.join_if_shared()
+        protocol = self.protocol  # After that wait, but still under the transport's lock.
+        served.before_protocol()
+        try:
+            return getattr(protocol, method)(*args)
+        finally:
+            served.leave()
+
+    def unwatch(self, event: int) -> int:
+        if self.registration is None:
+            return self.driver.remove(self.fd, event)
+        return self.registration.want(self.registration.wanted & ~event)
 
     def watch(self, event: int, method: object) -> int:
         """The method is unbound: an idle connection need not hold a bound one."""
+        if self.registration is not None:
+            return self.registration.want(self.registration.wanted | event)
         handle = self.home.prepare(self.home.blank_handle(), method, (self,), self.context)
+        handle.flags = IN_STRAND if self.in_strand else 0
         return self.driver.add(self.fd, event, handle)
 
+    def place(self, context: object, in_strand: bool) -> None:
+        """In service mode, before it starts."""
+        self.context = context
+        self.in_strand = in_strand
+
     def start(self, waiter: object) -> None:
-        self.soon(self.protocol.connection_made, (self.transport,))
+        if self.served is None:
+            self.soon(self.protocol.connection_made, (self.transport,))
+        else:
+            self.soon(self.call_protocol, ("connection_made", (self.transport,)))
         self.soon(self.start_reading, ())
         if waiter is not None:
-            self.soon(_compat.set_result_unless_cancelled, (waiter, None))
+            self.soon(compat.set_result_unless_cancelled, (waiter, None))
 
     def set_protocol(self, protocol: object) -> None:
         self.protocol = protocol
         if self.transport is not None:
-            self.transport._protocol = protocol
+            self.transport._own_protocol = protocol
+
+    def swap_protocol(self, protocol: object) -> None:
+        """For an assignment to the transport's `_protocol`."""
+        self.set_protocol(protocol)
 
     # Reading
 
@@ -87,7 +138,7 @@ class Channel:
     def pause_reading(self) -> None:
         if not (self.closing or self.reading_paused):
             self.reading_paused = True
-            self.driver.remove(self.fd, READABLE)
+            self.unwatch(READABLE)
             if self.home.debug:
                 logger.debug("%r pauses reading", self.transport)
 
@@ -118,21 +169,49 @@ class Channel:
         self.low_water = low
         self.pause_protocol_if_full()
 
+    def must_pause(self) -> bool:
+        is_full = self.unsent + self.postponed > self.high_water
+        return is_full and not (self.protocol_paused or self.lost)
+
+    def must_resume(self) -> bool:
+        return self.protocol_paused and self.unsent + self.postponed <= self.low_water
+
     def pause_protocol_if_full(self) -> int:
-        if self.unsent > self.high_water and not self.protocol_paused:
+        if self.served is not None and self.must_pause():
+            self.served.join_if_shared()
+            if self.served.must_defer():
+                return self.soon(self.pause_protocol_late, ())
+        if self.must_pause():
             self.protocol_paused = True
             self.tell_protocol("pause_writing")
         return 0
 
     def resume_protocol_if_drained(self) -> int:
-        if self.protocol_paused and self.unsent <= self.low_water:
+        """Only ever in the connection's own strand."""
+        if self.served is not None and self.served.protocol_lock != NO_LOCK and self.must_resume():
+            self.home.join()  # Else it would wait in the middle of waking its list of writers.
+        if self.must_resume():
             self.protocol_paused = False
             self.tell_protocol("resume_writing")
         return 0
 
+    def count_postponed(self, change: int) -> None:
+        self.postponed += change
+        if change > 0:
+            self.pause_protocol_if_full()
+        elif self.protocol_paused and not self.postponed:
+            self.soon(self.resume_protocol_late, ())  # They may all go out with no event to follow.
+
+    def pause_protocol_late(self) -> None:
+        self.pause_protocol_if_full()
+
+    def resume_protocol_late(self) -> None:
+        if not self.lost:
+            self.resume_protocol_if_drained()
+
     def tell_protocol(self, method: str) -> None:
         try:
-            getattr(self.protocol, method)()
+            self.call_protocol(method, ())
         except (SystemExit, KeyboardInterrupt):
             raise
         except BaseException as error:
@@ -141,6 +220,7 @@ class Channel:
     # Failing and closing
 
     def report(self, error: BaseException, message: str) -> None:
+        self.home.join()
         self.home.loop.call_exception_handler(
             {
                 "message": message,
@@ -162,7 +242,7 @@ class Channel:
             return
         if self.has_unsent():
             self.closing = True
-            self.driver.remove(self.fd, READABLE)
+            self.unwatch(READABLE)
         else:
             self.abort(None)
 
@@ -172,14 +252,14 @@ class Channel:
         self.closing = True
         self.lost = 1
         self.discard_unsent()
-        self.driver.remove(self.fd, WRITABLE)
-        self.driver.remove(self.fd, READABLE)
+        self.unwatch(WRITABLE)
+        self.unwatch(READABLE)
         self.soon(self.connection_lost, (error,))
 
     def connection_lost(self, error: BaseException | None) -> None:
         self.lost = max(self.lost, 1)
         try:
-            self.protocol.connection_lost(error)
+            self.call_protocol("connection_lost", (error,))
         finally:
             self.set_protocol(None)
             self.release()
@@ -192,7 +272,10 @@ class Channel:
         self.lost = max(self.lost, 1)
         self.sock = self.server = self.transport = transport._sock = None
         try:
+            if self.registration is not None:
+                self.registration.close()
             sock.close()
         finally:
             if server is not None:
-                _compat.tell_server(server._detach, transport)
+                self.home.join()
+                compat.tell_server(server._detach, transport)

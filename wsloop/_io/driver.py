@@ -9,12 +9,12 @@ import cython
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._home.handles import Handle
-    from wsloop._home.home import Home
+    from wsloop._core.handles import IN_STRAND, Handle
+    from wsloop._core.home import Home
+    from wsloop._cpython.objects import list_get, list_push, list_size, list_swap
     from wsloop._io.cork import Cork
     from wsloop._io.pollers import Poller, os_error
     from wsloop._native.io import READABLE, WRITABLE
-    from wsloop._native.objects import list_get, list_push, list_size, list_swap
 
 READ_BUFFER_SIZE = 256 * 1024
 
@@ -25,12 +25,13 @@ class Watch:
         file: Any  # None if it was given by number.
         token: int  # The descriptor and a serial number, to tell events from before it was reused.
         mask: int
+        muted: int  # Events whose handle waits in a connection's strand, and is not polled for.
         reader: Handle | None
         writer: Handle | None
 
 
 class Driver:
-    """Under the loop lock. It also stands in for the selector that asyncio's reprs look at."""
+    """Under the loop lock."""
 
     if not cython.compiled:
         home: Home
@@ -38,6 +39,7 @@ class Driver:
         watches: list[Watch | None]  # By descriptor.
         read_buffer: bytearray  # Transports read into it, then copy out.
         cork: Cork | None  # Set once, in whole-app mode, before any transport is made.
+        service: Any  # Likewise, in service mode.
         registered: int
         deregistered: int
         ready_count: int
@@ -91,8 +93,10 @@ class Driver:
     def replace(self, watch: Watch, event: int, handle: Handle | None) -> int:
         before = watch.mask
         after = before & ~event if handle is None else before | event
+        armed = before & ~watch.muted
+        watch.muted &= ~event
         if after != before or handle is not None:
-            result = self.poller.update(watch.fd, before, after, watch.token)
+            result = self.arm(watch, armed, after & ~watch.muted)
             if before and (result < 0 or not after):
                 list_swap(self.watches, watch.fd, None)
                 self.deregistered += 1
@@ -104,8 +108,6 @@ class Driver:
                 list_swap(self.watches, watch.fd, watch)
                 self.registered += 1
             watch.mask = after
-            if not self.poller.sees_changes_while_waiting:
-                self.home.inbox.wake()
         if event == READABLE:
             replaced = watch.reader
             watch.reader = handle
@@ -115,6 +117,27 @@ class Driver:
         if replaced is not None:
             replaced.forget()
         return 0
+
+    def arm(self, watch: Watch, before: int, after: int) -> int:
+        if not (before or after):
+            return 0
+        result = self.poller.update(watch.fd, before, after, watch.token)
+        if not self.poller.sees_changes_while_waiting:
+            self.home.inbox.wake()
+        return result
+
+    def mute(self, watch: Watch, muted: int) -> int:
+        armed = watch.mask & ~watch.muted
+        watch.muted = muted
+        self.arm(watch, armed, watch.mask & ~muted)  # It fails only if the file has been closed.
+        return 0
+
+    def run_in_strand(self, watch: Watch, event: int, handle: Handle) -> None:
+        try:
+            self.home.execute(handle)
+        finally:
+            if handle is (watch.reader if event == READABLE else watch.writer):
+                self.mute(watch, watch.muted & ~event)
 
     def queue_ready(self, count: int) -> int:
         for index in range(count):
@@ -135,7 +158,12 @@ class Driver:
     def queue(self, watch: Watch, event: int, handle: Handle) -> int:
         if handle._cancelled:
             return self.replace(watch, event, None)
-        return self.home.ready.push(handle)
+        if not handle.flags & IN_STRAND:
+            return self.home.ready.push(handle)
+        if not watch.muted & event:
+            self.mute(watch, watch.muted | event)
+            self.service.call_in(handle.context, self.run_in_strand, (watch, event, handle))
+        return 0
 
     def get_key(self, file: object) -> selectors.SelectorKey:
         watch = self.find(self.descriptor(file))
@@ -149,7 +177,7 @@ class Driver:
 
     def after_fork(self) -> None:
         """A child that kept the parent's poller would unwatch the parent's sockets as it left."""
-        self.poller.after_fork()
+        self.poller.after_fork(self.home.inbox.listen_fd)
         for watch in self.watches:
             if watch is not None:
                 self.poller.update(watch.fd, 0, watch.mask, watch.token)

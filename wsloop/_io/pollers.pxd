@@ -1,3 +1,4 @@
+from wsloop._core.home cimport Home
 from wsloop._native.io cimport *
 
 cdef os_error(Py_ssize_t result)
@@ -7,30 +8,32 @@ cdef class Poller:
 
     cdef int update(self, int fd, int before, int after, uint64_t token) except 1
     cdef int prepare(self) except -1
+    cdef bint needs_lock_to_sleep(self, Home home) except -1
     cdef int wait(self, int timeout_ms) noexcept nogil
     cdef int mask(self, int index) except -1
     cdef uint64_t token(self, int index) except? 0
 
-cdef class Epoll(Poller):
-    cdef object epoll
-    cdef int fd, bell_fd
-    cdef epoll_events events
-
-    cdef int update(self, int fd, int before, int after, uint64_t token) except 1
-    cdef int wait(self, int timeout_ms) noexcept nogil
-    cdef int mask(self, int index) except -1
-    cdef uint64_t token(self, int index) except? 0
-
-cdef class Poll(Poller):
-    cdef int bell_fd, size
-    cdef dict watched
-    cdef bint changed
+cdef class KernelQueue(Poller):
     cdef object storage
-    cdef poll_entries entries
-    cdef list tokens
+    cdef int fd, owner, room, highest
+    cdef queue_events events
 
     cdef int update(self, int fd, int before, int after, uint64_t token) except 1
     cdef int prepare(self) except -1
     cdef int wait(self, int timeout_ms) noexcept nogil
     cdef int mask(self, int index) except -1
     cdef uint64_t token(self, int index) except? 0
+
+cdef class Epoll(KernelQueue):
+    pass
+
+cdef class Kqueue(KernelQueue):
+    pass
+
+cdef class CompletionPort(Poller):
+    cdef readonly int port
+    cdef packet first
+    cdef public object proactor
+
+    cdef int wait(self, int timeout_ms) noexcept nogil
+    cdef int mask(self, int index) except -1

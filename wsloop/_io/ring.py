@@ -98,9 +98,9 @@ class Uring(Epoll):
         sys.audit("open", path, "r", os.O_RDONLY | os.O_CLOEXEC)
         return data
 
-    def after_fork(self) -> None:
+    def after_fork(self, bell_fd: int) -> None:
         self.ring.close()  # The queues are shared memory, and stay the parent's.
-        super().after_fork()
+        super().after_fork(bell_fd)
 
     def close(self) -> None:
         self.ring.close()

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from asyncio import StreamReaderProtocol, streams
-from types import FunctionType, MethodType, ModuleType
+from types import MethodType, ModuleType
 from typing import Any
+
+from wsloop._cpython.originals import is_original
 
 
 def is_stock(instance: object, name: str, module: ModuleType) -> bool:
@@ -12,12 +14,8 @@ def is_stock(instance: object, name: str, module: ModuleType) -> bool:
     method = getattr(instance, name)
     if type(method) is not MethodType or method.__self__ is not instance:
         return False
-    function = method.__func__
-    return (
-        type(function) is FunctionType
-        and function.__globals__ is module.__dict__
-        and function.__code__.co_name == name
-    )
+    function: Any = method.__func__
+    return is_original(function, name) and function.__globals__ is module.__dict__
 
 
 def reader_buffer(protocol: Any) -> bytearray | None:

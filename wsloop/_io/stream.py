@@ -1,7 +1,8 @@
-"""A connected stream socket: reading, and buffered writing. Under the loop lock."""
+"""A connected stream socket: reading, and buffered writing. Under the same lock as a Channel."""
 
 from __future__ import annotations
 
+import contextvars
 import socket
 from asyncio import BufferedProtocol
 from asyncio.log import logger
@@ -13,11 +14,14 @@ from wsloop._io.stock import reader_buffer
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._home.handles import Handle
+    from wsloop._core.handles import GUARDS_ITSELF, IN_STRAND, Handle
+    from wsloop._cpython.objects import list_get, list_push, list_size, list_swap
+    from wsloop._guard.connections import current_holder
     from wsloop._io.channel import Channel
-    from wsloop._io.cork import Habit
+    from wsloop._io.cork import WritePattern
     from wsloop._io.pollers import os_error
     from wsloop._io.ring import SLOTS, Ring, Uring
+    from wsloop._io.served import Served
     from wsloop._io.sockets import (
         fileno,
         receive_appending,
@@ -27,8 +31,8 @@ if not cython.compiled:
         send_list,
         try_again,
     )
+    from wsloop._io.worker_loop import PolledStrand, Registration, WorkerLoop, this_threads_loop
     from wsloop._native.io import READABLE, WRITABLE
-    from wsloop._native.objects import list_get, list_push, list_size, list_swap
 
 LARGE_READ = 16 * 1024  # From here, saving a copy is worth guessing the next read's size.
 
@@ -50,6 +54,10 @@ class Layer:
     def receive(self, data: Any) -> int:
         raise NotImplementedError
 
+    def attach(self, channel: Channel) -> int:
+        """The connection's lock is this layer's too, and the protocol above decides on its own."""
+        raise NotImplementedError
+
 
 class Stream(Channel):
     if not cython.compiled:
@@ -59,7 +67,7 @@ class Stream(Channel):
         chunks: list[Any] | None  # Frozen, and waiting to be sent from item `first`, byte `skip`.
         first: int
         skip: int
-        habit: Habit | None  # Only for TCP, in a loop that has a cork.
+        pattern: WritePattern | None  # Only for TCP, in a loop that has a cork.
         wrote_eof: bool
         empty_waiter: Any
         ring: Ring | None
@@ -67,25 +75,104 @@ class Stream(Channel):
         found_by: int  # The last of the ring's searches to include this stream.
 
     def start(self, waiter: object) -> None:
-        if isinstance(self.driver.poller, Uring):
+        if self.served is None and isinstance(self.driver.poller, Uring):
             self.ring = cython.cast(Uring, self.driver.poller).ring
         Channel.start(self, waiter)
 
     def set_protocol(self, protocol: object) -> None:
         self.layered = isinstance(protocol, Layer)
         self.lends_buffer = not self.layered and isinstance(protocol, BufferedProtocol)
+        if self.served is not None and self.layered:
+            cython.cast(Layer, protocol).attach(self)
+        elif self.served is not None and protocol is not None:
+            self.served.set_protocol(protocol)
         Channel.set_protocol(self, protocol)
+
+    def serve(self, strand: PolledStrand, served: Served, context: object) -> None:
+        """Before it starts: make it part of a connection's strand."""
+        self.served = served
+        self.context = context
+        self.enrol(strand.loop, strand, context)
+
+    def enrol(self, loop: WorkerLoop, strand: PolledStrand | None, context: object) -> int:
+        registration: Registration = Registration.__new__(Registration)
+        registration.fd = self.fd
+        registration.loop = loop
+        registration.strand = strand
+        registration.handle = handle = self.home.new_handle(ON_EVENTS, (self,), context)
+        handle.flags = 0 if strand is None else IN_STRAND | GUARDS_ITSELF
+        self.registration = registration
+        return 0
+
+    def follow_writer(self) -> int:
+        """For a client, in service mode: the worker that sends a query will read the answer."""
+        holder = current_holder()
+        if holder is None or holder.strand is None or self.closing:
+            return 0
+        if self.registration is not None:
+            return self.registration.follow_this_thread()
+        loop, watch = this_threads_loop(), self.driver.find(self.fd)
+        if loop is None or loop.home is not self.home or watch is None or watch.reader is None:
+            return 0
+        if watch.mask == READABLE and self.ahead is None and self.empty_waiter is None:
+            context = watch.reader.context or contextvars.Context()
+            self.unwatch(READABLE)
+            self.ring = None
+            self.enrol(loop, None, context)
+            self.watch(READABLE, None)
+        return 0
+
+    def on_events(self) -> None:
+        """The callback of a stream that a worker polls."""
+        registration: Registration = cython.cast(Registration, self.registration)
+        served = self.served
+        if served is not None:
+            served.enter(True)
+        try:
+            events = registration.take_events()
+            if served is not None and events & READABLE:
+                served.join_if_shared()
+                events &= registration.wanted
+            if served is not None and not self.lost:
+                registration.follow_this_thread()
+            if events & READABLE:
+                self.read_ready()
+            if events & registration.wanted & WRITABLE:
+                self.write_ready()
+        finally:
+            if served is not None:
+                served.leave()
+
+    def spare_buffer(self) -> Any:
+        if self.served is None:
+            return self.driver.read_buffer
+        holder = self.served.required_holder()
+        if holder.read_buffer is None:
+            holder.read_buffer = bytearray(len(self.driver.read_buffer))
+        return holder.read_buffer
+
+    def swap_protocol(self, protocol: object) -> None:
+        """asyncio goes on reading the way it did, so a proxy need not be a BufferedProtocol."""
+        was_buffered = self.layered or self.lends_buffer
+        self.set_protocol(protocol)
+        if was_buffered and not self.layered and hasattr(protocol, "get_buffer"):
+            self.lends_buffer = True
 
     def read_ready(self) -> None:
         if self.lost:
             return
         size = cython.declare(cython.Py_ssize_t, 0)
         protocol, layered, lends_buffer = self.protocol, self.layered, self.lends_buffer
+        is_served = self.served is not None
         failure = "Fatal read error on socket transport"
         try:
             if lends_buffer:
                 failure = "Fatal error: protocol.get_buffer() call failed."
-                data = protocol.get_buffer(-1)
+                data = (
+                    self.call_protocol("get_buffer", (-1,))
+                    if is_served
+                    else protocol.get_buffer(-1)
+                )
                 if not len(data):
                     raise RuntimeError("get_buffer() returned an empty buffer")
                 failure = "Fatal read error on socket transport"
@@ -101,13 +188,19 @@ class Stream(Channel):
                 self.read_eof()
             elif lends_buffer:
                 failure = "Fatal error: protocol.buffer_updated() call failed."
-                protocol.buffer_updated(size)
+                if is_served:
+                    self.call_protocol("buffer_updated", (size,))
+                else:
+                    protocol.buffer_updated(size)
             elif layered:
                 failure = "Fatal error: protocol.buffer_updated() call failed."
                 cython.cast(Layer, protocol).receive(data)
             else:
                 failure = "Fatal error: protocol.data_received() call failed."
-                protocol.data_received(data)
+                if is_served:
+                    self.call_protocol("data_received", (data,))
+                else:
+                    protocol.data_received(data)
         except (SystemExit, KeyboardInterrupt):
             raise
         except BaseException as error:
@@ -126,8 +219,8 @@ class Stream(Channel):
             size[0] = len(data) if type(data) is bytes else data
             self.expected = size[0] if size[0] >= LARGE_READ else 0
             return data
-        spare = self.driver.read_buffer
-        target = reader_buffer(self.protocol) if self.expected else None
+        spare = self.spare_buffer()
+        target = reader_buffer(self.protocol) if self.expected and self.served is None else None
         if target is None:
             data = receive_bytes(fileno(self.sock), spare, self.expected, size)
         else:
@@ -187,24 +280,46 @@ class Stream(Channel):
             self.read_ready()
 
     def read_eof(self) -> int:
+        served = self.served
+        if served is not None and self.layered and served.waiting:
+            self.unwatch(READABLE)  # TLS would drop those writes, so the news follows them.
+            served.perform(self.queue_eof, (), True)
+        elif served is not None and not self.layered and served.will_close:
+            self.unwatch(READABLE)
+        else:
+            self.deliver_eof()
+        return 0
+
+    def queue_eof(self) -> None:
+        self.soon(self.deliver_eof_late, ())
+
+    def deliver_eof_late(self) -> None:
+        if not self.closing:
+            self.deliver_eof()
+
+    def deliver_eof(self) -> None:
         if self.home.debug:
             logger.debug("%r received EOF", self.transport)
-        if self.protocol.eof_received():
-            self.driver.remove(self.fd, READABLE)
-        else:
+        if self.call_protocol("eof_received", ()):
+            self.unwatch(READABLE)
+        elif self.served is None:
             self.close()
-        return 0
+        else:
+            self.unwatch(READABLE)
+            self.transport.close()  # It may have to wait behind writes.
 
     def use_as_tcp(self) -> int:
         self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if self.driver.cork is not None:
-            self.habit = Habit(self.sock)
+        if self.driver.cork is not None and self.served is None:
+            self.pattern = WritePattern(self.sock)
         return 0
 
     def send(self, data: Any, size: Any) -> int:
-        if self.habit is None or self.driver.cork is None:
+        if self.pattern is None or self.driver.cork is None:
             return send_buffer(fileno(self.sock), data, size)
-        return self.driver.cork.send(self.habit, data, size)
+        if self.driver.service is not None:
+            return self.driver.cork.send_query(self.sock, data, size)
+        return self.driver.cork.send(self.pattern, data, size)
 
     def accepts_writes(self, method: str, has_data: bool) -> bool:
         if self.wrote_eof:
@@ -219,6 +334,8 @@ class Stream(Channel):
     def write(self, data: Any) -> None:
         if not self.accepts_writes("write", bool(data)):
             return
+        if self.driver.service is not None and self.served is None:
+            self.follow_writer()
         sent = size = 0
         if not self.unsent:
             try:
@@ -244,6 +361,8 @@ class Stream(Channel):
         """The chunks are frozen, and none is empty."""
         if not self.accepts_writes("writelines", bool(chunks)):
             return
+        if self.driver.service is not None and self.served is None:
+            self.follow_writer()
         was_idle = not self.unsent
         for chunk in chunks:
             self.enqueue(chunk, 0)
@@ -296,15 +415,34 @@ class Stream(Channel):
     def write_ready(self) -> None:
         if self.lost or not self.flush():
             return
+        owes_eof = self.wrote_eof  # A later `write_eof` finds the buffer empty, and sends its own.
         self.resume_protocol_if_drained()
+        if self.empty_waiter is not None:
+            self.home.join()  # Before the checks: during the wait, others may write or close.
         if self.unsent or self.lost:
             return
-        self.driver.remove(self.fd, WRITABLE)
+        self.unwatch(WRITABLE)
         self.settle_empty_waiter(None)
         if self.closing:
             self.connection_lost(None)
-        elif self.wrote_eof:
+        elif owes_eof:
             self.sock.shutdown(socket.SHUT_WR)
+
+    def wait_until_empty(self, waiter: Any) -> None:
+        """This may have waited behind writes, so the waiter carries any refusal."""
+        if waiter.cancelled():
+            return
+        if self.empty_waiter is not None:
+            waiter.set_exception(RuntimeError("Empty waiter is already set"))
+        elif self.lost:
+            waiter.set_exception(ConnectionError("Connection is closed by peer"))
+        else:
+            self.empty_waiter = waiter
+            if not self.unsent:
+                waiter.set_result(None)
+
+    def forget_empty_waiter(self) -> None:
+        self.empty_waiter = None
 
     def write_eof(self) -> None:
         if not (self.closing or self.wrote_eof):
@@ -313,6 +451,9 @@ class Stream(Channel):
                 self.sock.shutdown(socket.SHUT_WR)
 
     def settle_empty_waiter(self, error: BaseException | None) -> None:
+        if self.empty_waiter is None:
+            return
+        self.home.join()
         if self.empty_waiter is None or self.empty_waiter.done():
             return
         if error is None:
@@ -328,3 +469,4 @@ class Stream(Channel):
 
 
 READ_READY = Stream.read_ready
+ON_EVENTS = Stream.on_events

@@ -1,12 +1,16 @@
 cimport cython
 
-from wsloop._home.home cimport Home
+from wsloop._core.home cimport Home
+from wsloop._io.channel cimport Channel
+from wsloop._io.served cimport Served
 from wsloop._io.stream cimport Layer, frozen
 
 cdef object RECORD_SIZE, SSLProtocol, WRAPPED, FLUSHING, AGAIN
 
 cdef class Session(Layer):
     cdef Home home
+    cdef Served served
+    cdef Channel channel
     cdef bint direct
     cdef object decrypt, encrypt
     cdef public object _state, _incoming, _outgoing, _write_backlog
@@ -14,6 +18,9 @@ cdef class Session(Layer):
     cdef public bint _app_protocol_is_buffer, _app_reading_paused, _app_writing_paused
     cdef public bint _ssl_reading_paused, _ssl_writing_paused
 
+    cdef int attach(self, Channel channel) except -1
+    cdef call_app(self, method, argument)
+    cdef call_asyncio(self, method, tuple args)
     cdef int receive(self, data) except -1
     cdef read_records(self)
     cdef bint read_as_bytes(self) except -1

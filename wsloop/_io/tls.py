@@ -17,7 +17,9 @@ if not cython.compiled:
     from collections.abc import Iterable
     from typing import Any
 
-    from wsloop._home.home import Home
+    from wsloop._core.home import Home
+    from wsloop._io.channel import Channel
+    from wsloop._io.served import Served
     from wsloop._io.stream import Layer, frozen
 
 _sslproto: Any = sslproto  # Its private names have no type stubs.
@@ -33,10 +35,16 @@ RECORD_SIZE = 16 * 1024
 
 
 class Session(Layer):
-    """Under the loop lock. No object field here is ever freed while the session lives."""
+    """Under the loop lock. No object field here is ever freed while the session lives.
+
+    If it is served, its own strand holds the connection's lock here, and the loop lock in asyncio's
+    code. Any other strand takes both, and leaves reading and the user's protocol to that one.
+    """
 
     if not cython.compiled:
         home: Home
+        served: Served | None
+        channel: Channel  # The one below. Set with `served`.
         direct: bool
         decrypt: Any
         encrypt: Any
@@ -62,6 +70,37 @@ class Session(Layer):
         self.decrypt = engine.read
         self.encrypt = engine.write
 
+    def attach(self, channel: Channel) -> int:
+        served: Served = cython.cast(Served, channel.served)
+        self.channel = channel
+        self.served = self._get_app_transport()._connection = served
+        return served.set_protocol(self._app_protocol)
+
+    def call_app(self, method: Any, argument: object) -> Any:
+        if self.served is None:
+            return method(argument)
+        self.served.before_protocol()
+        try:
+            return method(argument)
+        finally:
+            self.served.leave()
+
+    def call_asyncio(self, method: Any, args: tuple[object, ...]) -> None:
+        """For its methods that call the protocol, whose code may block."""
+        if self.served is None or not self.served.is_own_strand():
+            method(self, *args)
+            return
+        self.home.join()
+        self.served.before_protocol()
+        try:
+            method(self, *args)
+        finally:
+            self.served.leave()
+
+    def call_locked(self, method: Any, args: tuple[object, ...]) -> None:
+        self.home.join()
+        method(*args)
+
     def receive(self, data: Any) -> int:
         self._incoming.write(data)
         if self._state is WRAPPED:
@@ -80,6 +119,41 @@ class Session(Layer):
     def _process_outgoing(self) -> None:
         self.send_records()
 
+    def _on_handshake_complete(self, error: object) -> None:
+        self.call_asyncio(SSLProtocol._on_handshake_complete, (error,))
+
+    def _call_eof_received(self) -> None:
+        self.call_asyncio(SSLProtocol._call_eof_received, ())
+
+    # Any strand may reach these three of asyncio's, by closing, resuming or writing.
+
+    def _do_flush(self) -> None:
+        if self.served is not None and self.served.must_defer():
+            self.channel.soon(self.carry_on, ())
+        else:
+            SSLProtocol._do_flush(self)
+
+    def _resume_reading(self) -> None:
+        if self.served is None or self.served.is_own_strand():
+            SSLProtocol._resume_reading(self)
+        elif self._app_reading_paused:
+            self._app_reading_paused = False
+            self.channel.soon(self.carry_on, ())
+
+    def _control_app_writing(self) -> None:
+        if self.served is not None and self.served.must_defer():
+            self.channel.soon(self.control_writing_late, ())
+        else:
+            self.call_asyncio(SSLProtocol._control_app_writing, ())
+
+    def carry_on(self) -> None:
+        cython.cast(Served, self.served).join_if_shared()
+        self.receive(b"")
+
+    def control_writing_late(self) -> None:
+        if self._transport is not None:
+            self._control_app_writing()
+
     def read_records(self) -> None:
         try:
             if not self._app_reading_paused:
@@ -89,7 +163,10 @@ class Session(Layer):
                     else self.read_as_bytes()
                 ):
                     self._call_eof_received()
-                    self._start_shutdown()
+                    if self.served is None:
+                        self._start_shutdown()
+                    else:  # It may have to wait behind writes.
+                        self.served.perform(self.call_locked, (self._start_shutdown, ()), True)
                 if self._write_backlog:
                     self._do_write()
                 else:
@@ -113,11 +190,12 @@ class Session(Layer):
         except AGAIN:
             pass
         if records:
-            self._app_protocol.data_received(records[0] if len(records) == 1 else b"".join(records))
+            data = records[0] if len(records) == 1 else b"".join(records)
+            self.call_app(self._app_protocol.data_received, data)
         return closed
 
     def read_into_buffer(self) -> bool:
-        buffer = self._app_protocol_get_buffer(self._incoming.pending)
+        buffer = self.call_app(self._app_protocol_get_buffer, self._incoming.pending)
         room = len(buffer)
         filled = 0
         count = 1
@@ -132,7 +210,7 @@ class Session(Layer):
         if count and filled >= room:
             self._loop.call_soon(self._do_read)
         if filled:
-            self._app_protocol_buffer_updated(filled)
+            self.call_app(self._app_protocol_buffer_updated, filled)
         return not count
 
     def write(self, data: Any) -> None:
@@ -156,7 +234,16 @@ class Session(Layer):
             self._fatal_error(error, "Fatal error on SSL protocol")
 
     def write_from_outside(self, data: Any) -> None:
+        if self.served is not None and not self.served.is_own_strand():
+            self.home.join()
         self.write(data)
+
+    def count_postponed(self, change: int) -> None:
+        """The write that follows a decrease resumes the protocol."""
+        self._write_buffer_size += change
+        if change > 0 and self._state is WRAPPED:
+            self.home.join()
+            self._control_app_writing()
 
     def send_records(self) -> None:
         if self._ssl_writing_paused:
@@ -198,10 +285,18 @@ class TLSProtocol(Session, SSLProtocol):  # type: ignore[misc,valid-type]
 class SSLTransport(StockTransport):  # type: ignore[misc,valid-type]
     """Calls that reach OpenSSL or change the session need the loop lock."""
 
+    _connection: Any = None  # The session's `served`, which must outlast a second `close`.
+
     def write(self, data: Any) -> None:
         session: Session = cython.declare(Session, self._ssl_protocol)
-        if session is None or not isinstance(data, (bytes, bytearray, memoryview)) or not data:
+        if session is None and self._connection is not None:
+            return  # Its own strand has closed it since the writer looked.
+        if session is None or not isinstance(data, (bytes, bytearray, memoryview)):
             StockTransport.write(self, data)
+        elif not data:
+            return  # asyncio would look again, and keep a buffer that has grown meanwhile.
+        elif session.served is not None:
+            session.served.perform(session.write_from_outside, (frozen(data, 0),), True)
         elif session.home.join():
             session.write(data)
         else:
@@ -211,7 +306,10 @@ class SSLTransport(StockTransport):  # type: ignore[misc,valid-type]
         self.write(b"".join(list_of_data))  # Fewer records save more than the copy costs.
 
     def close(self) -> None:
-        self._perform(StockTransport.close)
+        served: Served | None = self._connection
+        self._perform(StockTransport.close, in_order=True)
+        if served is not None and not self._closed:
+            served.will_close = True
 
     def abort(self) -> None:
         self._perform(StockTransport.abort)
@@ -223,7 +321,13 @@ class SSLTransport(StockTransport):  # type: ignore[misc,valid-type]
         self._perform(StockTransport.resume_reading)
 
     def set_protocol(self, protocol: object) -> None:
-        self._perform(StockTransport.set_protocol, protocol)
+        self._perform(SSLTransport._set_protocol, protocol)
+
+    def _set_protocol(self, protocol: object) -> None:
+        StockTransport.set_protocol(self, protocol)
+        session: Session = cython.declare(Session, self._ssl_protocol)
+        if session.served is not None:
+            session.served.set_protocol(protocol)
 
     def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
         self._perform(StockTransport.set_write_buffer_limits, high, low)
@@ -231,5 +335,9 @@ class SSLTransport(StockTransport):  # type: ignore[misc,valid-type]
     def set_read_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
         self._perform(StockTransport.set_read_buffer_limits, high, low)
 
-    def _perform(self, method: object, *args: object) -> None:
-        self._loop._home.call_from_outside(method, (self, *args))
+    def _perform(self, method: object, *args: object, in_order: bool = False) -> None:
+        session: Session | None = cython.declare(Session, self._ssl_protocol)
+        if session is None or session.served is None:
+            self._loop._home.call_from_outside(method, (self, *args))
+        else:
+            session.served.perform(session.call_locked, (method, (self, *args)), in_order)

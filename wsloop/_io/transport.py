@@ -1,7 +1,7 @@
 """asyncio's transport interfaces to a Channel. asyncio's base class rules out a C type here.
 
 A foreign thread may read a channel's numbers and flags, but not its object fields, which could
-be freed under it. So the transport keeps its own `_sock` and `_protocol`.
+be freed under it. So the transport keeps its own socket and protocol.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from asyncio import trsock
 
 import cython
 
-from wsloop import _compat
+from wsloop._cpython import compat
 
 if not cython.compiled:
     from collections.abc import Iterable
@@ -28,6 +28,8 @@ if not cython.compiled:
 # The plain numbers: a socket's `family` and `type` look up enums, at ten times the cost.
 _family_of = socket.SocketType.family.__get__
 _type_of = socket.SocketType.type.__get__
+# These keep their order.
+WRITES = frozenset(["write", "writelines", "write_eof", "close", "wait_until_empty"])
 _IP_FAMILIES = (int(socket.AF_INET), int(socket.AF_INET6))
 
 
@@ -36,7 +38,8 @@ def channel_of(transport: ChannelTransport) -> Channel:
     channel: Channel = read_slot(CHANNEL_SLOT, transport)
     if channel is None:
         raise RuntimeError("this transport was never connected to a socket")
-    channel.home.join()
+    if channel.served is None:
+        channel.home.join()
     return channel
 
 
@@ -45,9 +48,12 @@ def stream_of(transport: SocketTransport) -> Stream:
     return stream
 
 
-def perform(transport: ChannelTransport, method: str, args: tuple[object, ...]) -> None:
+def perform(transport: ChannelTransport, method: str, args: tuple[object, ...]) -> Any:
     channel = channel_of(transport)
-    channel.home.call_from_outside(getattr(channel, method), args)
+    if channel.served is None:
+        return channel.home.call_from_outside(getattr(channel, method), args)
+    in_order = method in WRITES and not cython.cast(Stream, channel).layered
+    return channel.served.perform(getattr(channel, method), args, in_order)
 
 
 def name_of(ask: Any) -> Any:
@@ -57,14 +63,14 @@ def name_of(ask: Any) -> Any:
         return None
 
 
-class ChannelTransport(_compat.FlowControlMixin):  # type: ignore[misc]
+class ChannelTransport(compat.FlowControlMixin):  # type: ignore[misc]
     __slots__ = (
         "__dict__",
         "__weakref__",
         "_channel",
         "_info",  # The dict behind `_extra`, or None until something needs more than these three:
+        "_own_protocol",
         "_peername",
-        "_protocol",
         "_sock",
         "_socket_view",  # The socket itself, until somebody asks for the view.
         "_sockname",
@@ -82,6 +88,7 @@ class ChannelTransport(_compat.FlowControlMixin):  # type: ignore[misc]
         if len(extra) > ("peername" in extra):
             self._info = extra | self._extra
         self._channel = channel
+        self._own_protocol = protocol
         channel.set_protocol(protocol)
         self._sock = sock
         loop._transports[sock.fileno()] = self
@@ -114,12 +121,16 @@ class ChannelTransport(_compat.FlowControlMixin):  # type: ignore[misc]
 
     def close(self) -> None:
         perform(self, "close", ())
+        served = channel_of(self).served
+        if served is not None:
+            served.will_close = True
 
     def abort(self) -> None:
         perform(self, "abort", (None,))
 
     def is_closing(self) -> bool:
-        return channel_of(self).closing
+        channel = channel_of(self)
+        return channel.closing or (channel.served is not None and channel.served.will_close)
 
     def pause_reading(self) -> None:
         perform(self, "pause_reading", ())
@@ -136,10 +147,11 @@ class ChannelTransport(_compat.FlowControlMixin):  # type: ignore[misc]
 
     def get_protocol(self) -> Any:
         channel_of(self)
-        return self._protocol
+        return self._own_protocol
 
     def get_write_buffer_size(self) -> int:
-        return channel_of(self).unsent
+        channel = channel_of(self)
+        return channel.unsent + channel.postponed
 
     def get_write_buffer_limits(self) -> tuple[int, int]:
         channel = channel_of(self)
@@ -171,6 +183,18 @@ class ChannelTransport(_compat.FlowControlMixin):  # type: ignore[misc]
         self._info = info
 
     @property
+    def _protocol(self) -> Any:
+        return self._own_protocol
+
+    @_protocol.setter
+    def _protocol(self, protocol: object) -> None:
+        perform(self, "swap_protocol", (protocol,))
+
+    @property
+    def _connection(self) -> Any:
+        return self._channel.served
+
+    @property
     def _sock_fd(self) -> int:
         return channel_of(self).fd
 
@@ -189,7 +213,7 @@ CHANNEL_SLOT = vars(ChannelTransport)["_channel"]
 class SocketTransport(ChannelTransport):
     __slots__ = ()
     _start_tls_compatible = True
-    _sendfile_compatible = _compat.SENDFILE_NATIVELY
+    _sendfile_compatible = compat.SENDFILE_NATIVELY
 
     def __init__(
         self,
@@ -202,9 +226,12 @@ class SocketTransport(ChannelTransport):
         context: object = None,
     ) -> None:
         stream = Stream(loop._driver, self, sock, server, context)
+        service = stream.driver.service
+        if service is not None:
+            service.serve(stream, getattr(protocol, "_app_protocol", protocol), server, context)
         ChannelTransport.__init__(self, loop, sock, protocol, extra, stream)
         if server is not None:
-            _compat.tell_server(server._attach, self)
+            compat.tell_server(server._attach, self)
         if (
             sock.proto == socket.IPPROTO_TCP
             and _type_of(sock) == socket.SOCK_STREAM
@@ -220,7 +247,7 @@ class SocketTransport(ChannelTransport):
                 f"not {type(data).__name__!r}"
             )
         stream = stream_of(self)
-        if stream.home.lock.held():
+        if stream.served is None and stream.home.lock.held():
             stream.write(data)
         else:
             perform(self, "write", (frozen(data, 0),))
@@ -236,16 +263,12 @@ class SocketTransport(ChannelTransport):
         return True
 
     def _make_empty_waiter(self) -> Any:
-        stream = stream_of(self)
-        if stream.empty_waiter is not None:
-            raise RuntimeError("Empty waiter is already set")
-        stream.empty_waiter = self._loop.create_future()
-        if not stream.unsent:
-            stream.empty_waiter.set_result(None)
-        return stream.empty_waiter
+        waiter = self._loop.create_future()
+        perform(self, "wait_until_empty", (waiter,))
+        return waiter
 
     def _reset_empty_waiter(self) -> None:
-        stream_of(self).empty_waiter = None
+        perform(self, "forget_empty_waiter", ())
 
     @property
     def _read_ready_cb(self) -> Any:
@@ -265,6 +288,8 @@ class DatagramTransport(ChannelTransport, asyncio.DatagramTransport):
         extra: dict[str, Any] | None = None,
     ) -> None:
         datagrams = Datagrams(loop._driver, self, sock, None, None)
+        if datagrams.driver.service is not None:
+            datagrams.driver.service.place_endpoint(datagrams, protocol)
         ChannelTransport.__init__(self, loop, sock, protocol, extra, datagrams)
         self._address = address
         datagrams.configure(address, bool(self._peername))

@@ -1,69 +1,62 @@
-"""Run neighbouring isolated steps on the workers, and replay their outcomes at home in order.
+"""Run neighbouring steps on the workers, and give them their turns at home, in order.
 
 The handles stay in the home queue. Each task's coroutine is swapped for a Step, and workers run
 the real coroutines, claiming them in queue order. When home comes to a handle, the Task resumes
 its Step, which waits for the worker, puts the coroutine back and ends as the real step did.
 
-This module is compiled so that neither a signal handler nor an exception sent to a worker can
-strike in the middle of the protocol: those need a Python frame.
+Whenever something happens that the proof did not allow for, home *rewinds*: it stops and undoes the
+steps that ran ahead, and they become ordinary again.
+
+Compiled, for the reason that `step.py` gives.
 """
 
 from __future__ import annotations
 
 import asyncio
-import contextvars
-import sys
 import threading
-from time import thread_time_ns
 
 import cython
 
-from wsloop._compat import set_running_loop
-from wsloop._isolation.hush import effects_by_thread, hush
-from wsloop._isolation.recorder import Recorder
+from wsloop._isolation import decimals, gates, heap, recorder, stand_ins, threads
+from wsloop._isolation.interpreter import settings
+from wsloop._native.host import clock_gettime_ns
 
 if not cython.compiled:
     from collections.abc import Callable
     from typing import Any
 
-    from wsloop._compat import must_cancel, swap_coroutine
-    from wsloop._isolation.hush import Effects
-    from wsloop._native.interrupts import raise_in_thread, withdraw_exception
-    from wsloop._native.objects import builtin_self, check_signals
-    from wsloop._native.steps import disown, raising, resume
+    from wsloop._cpython.compat import must_cancel, swap_coroutine
+    from wsloop._cpython.heap import signal_is_pending
+    from wsloop._cpython.objects import check_signals
+    from wsloop._cpython.steps import raising, resume
+    from wsloop._isolation.proof import Plan
+    from wsloop._isolation.step import Step
     from wsloop._native.system import monotonic_ns, thread_id
-    from wsloop._scheduler.job import Job
     from wsloop._scheduler.parker import Parker
 
-    Outcome = Callable[[object], object]
-
 # How often a waiting home looks for garbage.
-TICK_NS = 50_000_000
+TICK_NS = 5_000_000
 # How long a step waits for a free worker before home runs it.
 PATIENCE_NS = 50_000_000
 # How long an interrupted step may stay inside a C call before it is left behind.
 GRACE_NS = 100_000_000
+# How long the output of the step whose turn it is may be held back.
+STREAM_NS = 20_000_000
 
 
-class Runner(Job):
-    """Keeps one worker busy with a batch, a step in each poll."""
+def read_clocks(clocks: list[Any]) -> Any:
+    """Nanoseconds for each; or, if they cannot be read, something that equals nothing else."""
+    try:
+        return object() if None in clocks else [clock_gettime_ns(each) for each in clocks]
+    except OSError:
+        return object()
 
-    if not cython.compiled:
-        batch: Batch
 
-    def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-
-    def poll(self, thread: Any) -> bool:
-        step = self.batch.claim(thread)
-        if step is None:
-            return True
-        step.run()
-        with self.batch.lock:
-            if self.batch.claimed == self.batch.limit:
-                return True
-        self.transition_to_notified()
-        return False
+def without_our_frames(exception: BaseException) -> BaseException:
+    traceback = exception.__traceback__
+    while traceback is not None and traceback.tb_frame.f_globals is globals():
+        traceback = traceback.tb_next
+    return exception.with_traceback(traceback)
 
 
 class Batch:
@@ -75,39 +68,80 @@ class Batch:
         home_parker: Parker
         lock: threading.Lock
         left_behind: set[Any]  # Threads that closing must not wait for. A set locks for itself.
-        steps: list[Step]  # Never changes.
+        steps: list[Step]  # Never changes once it is open.
         claimed: int  # Under the lock.
         limit: int  # Under the lock; only home writes it.
         # Home's.
-        settled: int
-        timings: list[tuple[int, int]]  # Wall and CPU nanoseconds of each step replayed.
-        on_end: Callable[[list[tuple[int, int]]], object] | None
+        unsettled: int  # Steps whose tasks do not have their coroutines back.
+        takes_signals: bool
+        others: tuple[list[Any], object]  # Other threads' clocks, as they were before the proof.
+        bindings: list[Any] | None
+        installed: list[Any]
+        suspect_ns: int  # A step that takes longer is probably being slowed by the others.
+        suspected_ns: int  # How long one had taken when the batch was given up for that.
+        timings: list[tuple[int, int]]  # Wall and CPU nanoseconds of each step that finished.
+        on_end: Callable[[Batch], object] | None
 
     def __init__(
         self,
         loop: asyncio.AbstractEventLoop,
-        tasks: list[Any],
         headroom: int,
         left_behind: set[Any],
-        on_end: Callable[[list[tuple[int, int]]], object],
+        others: tuple[list[Any], object],
+        on_end: Callable[[Batch], object],
     ) -> None:
         self.loop = loop
         self.headroom = headroom
         self.left_behind = left_behind
+        self.others = others
         self.on_end = on_end
+        self.takes_signals = threading.current_thread() is threading.main_thread()
         self.home_parker = Parker()
         self.lock = threading.Lock()
-        self.timings = []
-        self.steps = [Step(self, task) for task in tasks]
+        self.steps, self.timings, self.installed = [], [], []
 
-    def open(self) -> None:
-        hush.enter(self)
+    def open(self, tasks: list[Any], contexts: list[Any], plan: Plan) -> bool:
+        """Return False if it cannot be run after all. In any case, `end` must follow."""
+        settings.enter(self)
+        if plan.gates and not gates.arm(self, plan.gates):
+            return False
+        stand_ins.install(plan.stand_ins, self.installed)
+        for timeout in plan.timeouts:
+            if type(timeout._timeout_handler) is not recorder.Timer and timeout._timeout_handler:
+                timeout._timeout_handler = recorder.Timer(timeout._timeout_handler)
+        self.bindings = plan.bindings
+        self.prepare(tasks, contexts, plan)
         for step in self.steps:
             swap_coroutine(step.task, step)
-        self.limit = len(self.steps)
+        self.limit = self.unsettled = len(self.steps)
+        return True
+
+    def prepare(self, tasks: list[Any], contexts: list[Any], plan: Plan) -> None:
+        clock = recorder.Clock(self.loop) if plan.sets_timeouts else None
+        # A wrong guess could make a step endless, so it must be one that can be stopped.
+        queued = {} if plan.holds_locks else stand_ins.queued(plan.stand_ins, len(tasks))
+        for index, task in enumerate(tasks):
+            step = Step(self, index, task, plan.snapshots[index])
+            step.lock, step.home_parker, step.headroom = self.lock, self.home_parker, self.headroom
+            step.queued, step.contested = queued, plan.contested
+            step.holds_locks, step.repr_guards = plan.holds_locks, plan.repr_guards
+            step.recorder = recorder.Recorder(self.loop, clock)
+            step.context = contexts[index].copy()
+            step.decimals = decimals.private_context(step.context)
+            self.steps.append(step)
 
     def is_settled(self) -> bool:
-        return self.settled == self.limit
+        return not self.unsettled
+
+    def work(self, thread: object) -> None:
+        """Keep a worker busy until no step is left."""
+        clock = threads.clock_of(threading.current_thread())
+        while True:
+            step = self.claim(thread)
+            if step is None:
+                return
+            step.run(self.loop, clock)
+            self.left_behind.discard(thread)
 
     def claim(self, thread: object) -> Step | None:
         with self.lock:
@@ -118,230 +152,200 @@ class Batch:
             step.thread, step.thread_ident = thread, thread_id()
             return step
 
+    # The rest runs at home.
+
     def close(self) -> None:
         """Start no more steps. Those that are left become ordinary again."""
         with self.lock:
-            end, self.limit = self.limit, self.claimed
-        for step in self.steps[self.limit : end]:
-            step.restore()
+            self.limit = self.claimed
+        for step in self.steps[self.limit :]:
+            self.release(step)
 
-    def pause(self) -> int:
-        """Sleep until a step ends, for a tick at most. Raises what a signal handler does."""
-        check_signals()
-        deadline = monotonic_ns() + TICK_NS
+    def rewind(self, start: int, is_patient: bool, current: Step | None) -> None:
+        """Undo the steps from `start` on. All but `current` go back to their tasks.
+
+        A step that is stuck in a C call stays doomed, to be undone in its turn.
+        """
+        self.close()
+        deadline = monotonic_ns() + GRACE_NS
+        while True:
+            is_waiting = False
+            for step in self.steps[start : self.limit]:
+                if step.task is None or step.has_turn:
+                    continue
+                step.doom(False)
+                if step.is_running():
+                    is_waiting = True
+                elif step is not current:
+                    step.undo()
+                    self.release(step)
+            is_signalled = self.takes_signals and signal_is_pending()
+            if not is_waiting or (monotonic_ns() >= deadline and (is_signalled or not is_patient)):
+                return
+            self.sleep(1_000_000)
+
+    def sleep(self, ns: int) -> None:
         with cython.nogil:
-            woken = self.home_parker.park(TICK_NS, 0)
-        if not woken and monotonic_ns() < deadline:
-            self.close()  # A signal: its handler may change what the proof relied on.
+            self.home_parker.park(ns, 0)
+
+    def take_signals(self, step: Step) -> int:
+        """A handler must not see, or be missed by, the steps after this one."""
+        if self.takes_signals and signal_is_pending():
+            self.rewind(step.index + 1, False, None)
         return check_signals()
 
-    def settle(self, step: Step) -> None:
+    def is_disturbed(self) -> bool:
+        """Whether another thread may have changed what the steps read."""
+        clocks, readings = self.others
+        if not clocks or read_clocks(clocks) == readings:
+            return False
+        return self.bindings is None or not heap.are_unchanged(self.bindings)
+
+    def finish(self, step: Step) -> Any:
+        """Its turn has come. Return the function that the task is to call for the outcome."""
+        coroutine, began = step.coroutine, monotonic_ns()
+        interruption: BaseException | None = None
+        deliveries: list[None] = []
+        is_checked, grace_ends = False, 0
+        try:
+            while True:
+                try:
+                    self.take_signals(step)
+                    if not is_checked and self.is_disturbed():
+                        self.rewind(step.index, True, step)
+                    is_checked = True
+                    if interruption is not None:
+                        self.rewind(step.index + 1, False, None)
+                    if step.task is None or self.attend(step, began):
+                        break
+                    # A step may well catch an ordinary exception, so that one is worth waiting for.
+                    is_urgent = interruption is not None and not isinstance(interruption, Exception)
+                    if is_urgent and not deliveries and monotonic_ns() >= grace_ends:
+                        self.leave_behind(step)
+                        return raising(interruption)  # type: ignore[arg-type]
+                    self.watch(step, began)
+                except BaseException as error:
+                    interruption = without_our_frames(error)
+                    deliveries = [] if step.is_doomed else step.inject(interruption)
+                    grace_ends = monotonic_ns() + GRACE_NS
+            if step.task is None or step.is_doomed:
+                if interruption is not None:
+                    return resume(coroutine, interruption, self.headroom)
+                return coroutine.send if step.task is None else step.rerun()
+            self.timings.append((step.wall_ns, step.cpu_ns))
+            if len(self.timings) == 2 and step.cpu_ns < self.suspect_ns:
+                self.suspect_ns = 0  # Contention slows every step, so a long one is a larger job.
+            if interruption is None or deliveries:
+                return step.outcome
+            if coroutine.cr_suspended:
+                return resume(coroutine, interruption, self.headroom)
+            return raising(interruption)
+        finally:
+            self.settle(step)
+
+    def attend(self, step: Step, began: int) -> bool:
+        """Do what the step needs done. Return True once it has finished, or has been undone."""
+        with self.lock:
+            is_finished, is_asking = step.outcome is not None, step.request is not None
+        if step.is_doomed:
+            if is_finished:
+                step.undo()
+            else:
+                step.doom(False)
+            return is_finished
+        is_waiting = is_finished or is_asking
+        outputs = []
+        if is_waiting or monotonic_ns() - began >= STREAM_NS:
+            with self.lock:  # First, so that the guesses which led to them are checked.
+                outputs, step.outputs = step.outputs, []
+        is_odd = is_finished and step.decimals is not None and not step.decimals.is_as_it_was()
+        is_wrong = is_odd and not step.has_turn
+        for check in step.checks[:]:
+            is_wrong = is_wrong or not check()
+        if step.disturbs or is_odd:
+            self.rewind(step.index + 1, True, None)
+        if is_wrong or not step.catch_up(outputs):
+            self.rewind(step.index, True, step)
+            return False
+        if is_waiting:
+            step.serve()
+        if is_finished and step.decimals is not None:
+            step.decimals.hand_back()
+        return is_finished
+
+    def watch(self, step: Step, began: int) -> None:
+        """Sleep until a step ends or asks for something, for a tick at most."""
+        if not step.thread_ident and monotonic_ns() - began >= PATIENCE_NS:
+            self.close()  # Every worker is busy with spawned tasks.
+            return
+        if must_cancel(step.task):
+            self.rewind(step.index + 1, False, None)  # By a handler that ran unannounced.
+        elif self.suspect_ns and step.is_running() and self.time_taken(step) > self.suspect_ns:
+            self.suspected_ns, self.suspect_ns = self.suspect_ns, 0
+            if step.holds_locks:
+                self.close()
+            else:
+                self.rewind(step.index + 1, False, None)
+        elif not step.is_running() and step.thread_ident:
+            return
+        if step.request is None:
+            self.sleep(TICK_NS)
+            self.take_signals(step)
+            settings.collect_if_due()
+
+    def time_taken(self, step: Step) -> int:
+        """So far. CPU time tells contention from a busy machine."""
+        if not step.began_ns:
+            return 0
+        readings = read_clocks([step.clock])
+        if type(readings) is list:
+            return readings[0] - step.cpu_began_ns  # type: ignore[no-any-return]
+        return monotonic_ns() - step.began_ns - step.waited_ns
+
+    def cancel(self, step: Step) -> Any:
+        """The task was cancelled during the batch, so in asyncio's order this step never ran."""
+        coroutine, message = step.coroutine, step.task._cancel_message
+        try:
+            self.rewind(step.index, False, None)
+            if step.task is None:
+                return coroutine.throw
+            self.leave_behind(step)
+            error = asyncio.CancelledError() if message is None else asyncio.CancelledError(message)
+            return raising(error)
+        finally:
+            self.settle(step)
+
+    def leave_behind(self, step: Step) -> None:
+        with self.lock:
+            step.is_doomed = True
+            if step.thread is not None:
+                self.left_behind.add(step.thread)
+        step.doom(True)
+
+    def release(self, step: Step) -> None:
         if step.task is not None:
-            step.restore()
-            self.settled += 1
-        if self.settled == self.limit:
+            step.release()
+            self.unsettled -= 1
+
+    def settle(self, step: Step) -> None:
+        self.release(step)
+        if not self.unsettled:
             self.end()
 
     def end(self) -> None:
-        """Also called when the run is cut short. Steps under way then wait for the next run."""
-        self.close()
-        on_end, self.on_end = self.on_end, None
-        hush.leave(self)
+        """Also called when the run is cut short, and it may be called again."""
+        self.rewind(0, False, None)
+        stand_ins.remove(self.installed)
+        gates.disarm(self)
+        settings.leave(self)
+        on_end, self.on_end, self.bindings = self.on_end, None, None
         if on_end is not None:
-            on_end(self.timings)
+            on_end(self)
 
     def abandon(self) -> None:
-        """The loop is closing: stop what is still under way, and do not wait for it."""
+        """The loop is closing: do not wait for what is still under way."""
         self.end()
-        for step in self.steps[self.settled : self.limit]:
-            step.inject(asyncio.CancelledError())
-            step.leave_behind()
-            self.settle(step)
-
-
-def carrier_of(exception: BaseException, deliveries: list[None]) -> type:
-    """Only a class can be sent to another thread. This one's instance is `exception`."""
-
-    def deliver(cls: type) -> BaseException:
-        deliveries.append(None)
-        return exception
-
-    return type("Carrier", (BaseException,), {"__new__": deliver})
-
-
-def without_our_frames(exception: BaseException) -> BaseException:
-    traceback = exception.__traceback__
-    while traceback is not None and traceback.tb_frame.f_globals is globals():
-        traceback = traceback.tb_next
-    return exception.with_traceback(traceback)
-
-
-class Step:
-    """Stands in for a task's coroutine.
-
-    `send` and `throw` are properties that do the work and return a C function with the outcome,
-    so that no frame of ours is on the stack when an exception is raised again.
-    """
-
-    if not cython.compiled:
-        batch: Batch
-        task: Any  # Home's; None once the task has its coroutine back.
-        is_first: bool
-        # The worker's while `thread` is set; otherwise home's.
-        coroutine: Any
-        context: contextvars.Context | None
-        recorder: Any
-        effects: Effects
-        wall_ns: int
-        cpu_ns: int
-        # Under the batch's lock.
-        thread: Any
-        thread_ident: int
-        interrupted: bool
-        outcome: Outcome | None
-
-    def __init__(self, batch: Batch, task: Any) -> None:
-        self.batch = batch
-        self.task = task
-        self.coroutine = task.get_coro()
-        self.is_first = not self.coroutine.cr_suspended
-        self.effects = []
-        self.recorder = Recorder(self.batch.loop, self.effects)
-        if sys.version_info >= (3, 14):
-            self.context = task.get_context().copy()  # It may hold the warning filters.
-
-    def __getattr__(self, name: str) -> Any:
-        with self.batch.lock:
-            coroutine = self.coroutine
-        return getattr(coroutine, name)  # For whoever inspects the task meanwhile.
-
-    def run(self) -> None:
-        began, cpu_began = monotonic_ns(), thread_time_ns()
-        effects_by_thread[self.thread_ident] = self.effects
-        set_running_loop(self.recorder)
-        outcome = self._advance() if self.context is None else self.context.run(self._advance)
-        set_running_loop(self.batch.loop)
-        del effects_by_thread[self.thread_ident]
-        # Or this thread would free the results, late, with whatever the program has put in them.
-        disown((outcome, builtin_self(outcome), self.coroutine, self.effects))
-        self.wall_ns, self.cpu_ns = monotonic_ns() - began, thread_time_ns() - cpu_began
-        with self.batch.lock:
-            if self.interrupted:
-                withdraw_exception(self.thread_ident)  # It may have come too late.
-                self.batch.left_behind.discard(self.thread)
-            self.thread = None
-            self.outcome = outcome
-            del outcome  # Home may be done with it before this method returns.
-        self.batch.home_parker.unpark()
-
-    def _advance(self) -> Outcome:
-        return resume(self.coroutine, None, self.batch.headroom)
-
-    # The rest runs at home.
-
-    def restore(self) -> None:
-        """Give the task its coroutine back, and keep nothing of the program's alive."""
-        swap_coroutine(self.task, self.coroutine)
-        self.task = None
-        with self.batch.lock:
-            if self.thread is not None:
-                return
-            held = self.coroutine, self.context, self.outcome  # Freed after unlocking.
-            self.coroutine = self.context = self.outcome = None
-        del held
-        self.effects.clear()
-
-    def is_finished(self) -> bool:
-        with self.batch.lock:
-            return self.outcome is not None
-
-    @property
-    def send(self) -> Any:
-        coroutine = self.coroutine
-        try:
-            try:
-                outcome = self.wait(coroutine)
-            except BaseException as error:
-                interruption = without_our_frames(error)
-            else:
-                return self.replay() if outcome is None else outcome
-            return self.interrupt(coroutine, interruption, False)
-        finally:
-            self.batch.settle(self)
-
-    @property
-    def throw(self) -> Any:
-        """The task was cancelled during the batch, so in asyncio's order this step never ran."""
-        coroutine, message = self.coroutine, self.task._cancel_message
-        error = asyncio.CancelledError() if message is None else asyncio.CancelledError(message)
-        try:
-            self.batch.close()
-            if self.task is None:
-                return coroutine.throw
-            # An unstarted coroutine has no handler that could have caught the cancellation.
-            return self.interrupt(coroutine, error, self.is_first)
-        finally:
-            self.batch.settle(self)
-
-    def wait(self, coroutine: Any) -> Any:
-        """Return None when the step has finished, or the means to run it here if it never will."""
-        patience_ends = monotonic_ns() + PATIENCE_NS
-        while not self.is_finished():
-            if monotonic_ns() >= patience_ends and not self.thread_ident:
-                self.batch.close()  # Every worker is busy with spawned tasks.
-            if self.task is None:
-                return coroutine.send
-            self.batch.pause()
-            if self.task is not None and must_cancel(self.task):
-                self.batch.close()  # By a signal that came between two sleeps.
-            hush.collect_if_due()
-        return None
-
-    def replay(self) -> Any:
-        self.batch.timings.append((self.wall_ns, self.cpu_ns))
-        for function, *arguments in self.effects:
-            function(*arguments)
-        return self.outcome
-
-    def inject(self, exception: BaseException) -> list[None]:
-        """Raise inside the step, if it is running. The result fills when that happens."""
-        deliveries: list[None] = []
-        carrier = carrier_of(exception, deliveries)
-        with self.batch.lock:
-            if self.thread is not None:
-                self.interrupted = True
-                raise_in_thread(self.thread_ident, carrier)
-        return deliveries
-
-    def interrupt(self, coroutine: Any, exception: BaseException, undo: bool) -> Any:
-        """The outcome when `exception` hits this step. With `undo`, it gets no say in that."""
-        self.batch.close()
-        if self.task is None:
-            return resume(coroutine, exception, self.batch.headroom)
-        deliveries = self.inject(exception)
-        grace_ends = monotonic_ns() + GRACE_NS
-        while not self.is_finished():
-            # A step may well catch an ordinary exception, so that one is worth waiting for.
-            worth_waiting = not undo and (deliveries or isinstance(exception, Exception))
-            if not worth_waiting and monotonic_ns() >= grace_ends:
-                self.leave_behind()
-                return raising(exception)
-            try:
-                self.batch.pause()
-                continue
-            except BaseException as error:
-                exception = without_our_frames(error)
-            return self.interrupt(coroutine, exception, undo)
-        if undo:
-            return raising(exception.with_traceback(None))
-        outcome = self.replay()
-        if deliveries:
-            return outcome
-        if coroutine.cr_suspended:
-            return resume(coroutine, exception, self.batch.headroom)
-        return raising(exception)
-
-    def leave_behind(self) -> None:
-        with self.batch.lock:
-            if self.thread is not None:
-                self.batch.left_behind.add(self.thread)
+        for step in self.steps:
+            if step.task is not None:
+                self.leave_behind(step)
+                self.release(step)

@@ -7,15 +7,24 @@ an audit follows these, and is repeated whenever one of the bindings that it saw
 
 from __future__ import annotations
 
-import codecs
 import encodings
 import functools
-import gc
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from operator import call, is_
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    ClassMethodDescriptorType,
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 from wsloop._isolation import allowed
@@ -23,10 +32,16 @@ from wsloop._isolation import allowed
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE: only compiled classes have it.
 _STDLIB = os.path.dirname(os.path.dirname(encodings.search_function.__code__.co_filename))
 _MISSING = object()
+# Types are compared by id: hashing a class would run its metaclass's code.
+METHOD_TYPES = frozenset(
+    map(id, (ClassMethodDescriptorType, MethodDescriptorType, WrapperDescriptorType))
+)
+DESCRIPTOR_TYPES = METHOD_TYPES | {id(GetSetDescriptorType), id(MemberDescriptorType)}
 
 # type's own descriptors, which no metaclass can intercept.
 _flags = vars(type)["__flags__"].__get__
 _module = vars(type)["__module__"].__get__
+dict_offset = vars(type)["__dictoffset__"].__get__
 class_name = vars(type)["__name__"].__get__
 class_dict = vars(type)["__dict__"].__get__
 class_mro = vars(type)["__mro__"].__get__
@@ -46,7 +61,7 @@ def origin(value: Any) -> tuple[str, str] | None:
     module: Any
     if kind is BuiltinFunctionType and type(value.__self__) is ModuleType:
         module, name = value.__self__.__name__, value.__name__
-    elif kind is FunctionType and _is_standard_code(value.__code__):
+    elif kind is FunctionType and is_standard_code(value.__code__):
         module, name = dict.get(value.__globals__, "__name__"), value.__code__.co_qualname
     elif is_class(value):
         module, name = _module(value), class_name(value)
@@ -61,7 +76,7 @@ def origin(value: Any) -> tuple[str, str] | None:
     return (module, name) if package in sys.stdlib_module_names and package != "unittest" else None
 
 
-def _is_standard_code(code: CodeType) -> bool:
+def is_standard_code(code: CodeType) -> bool:
     path = code.co_filename
     return path.startswith("<frozen ") or (path.startswith(_STDLIB) and "-packages" not in path)
 
@@ -71,8 +86,45 @@ def _is_exported(cls: type, module: str, name: str) -> bool:
     return type(home) is ModuleType and vars(home).get(name) is cls
 
 
-def is_allowed(module: str, name: str) -> bool:
-    return module in allowed.PURE_MODULES or name in allowed.CALLABLES.get(module, ())
+def place_of(value: Any) -> str:
+    """The origin of a function, class or compiled method as one dotted name, or nothing."""
+    if id(type(value)) in DESCRIPTOR_TYPES:
+        owner = place_of(value.__objclass__)
+    elif type(value) is BuiltinFunctionType and is_class(value.__self__):
+        owner = place_of(value.__self__)
+    else:
+        return ".".join(origin(value) or ())
+    return owner and f"{owner}.{value.__name__}"
+
+
+def has_compiled_code(cls: type) -> bool:
+    """Not every extension class is immutable, but each has methods that are bound to it."""
+    return is_compiled(cls) or any(
+        (id(type(each)) in METHOD_TYPES and each.__objclass__ is cls)
+        or (type(each) is BuiltinFunctionType and each.__self__ is cls)
+        for each in list(class_dict(cls).values())
+    )
+
+
+def layout_of(cls: type) -> tuple[str, type]:
+    """How instances behave, apart from their Python methods, and the class that decides it."""
+    compiled = [each for each in class_mro(cls) if has_compiled_code(each)]
+    base, place = compiled[0], place_of(cls)
+    if place in allowed.LAYOUTS:
+        return allowed.LAYOUTS[place], cls
+    if type.__subclasscheck__(BaseException, cls):
+        return "exception" if all(map(origin, compiled)) else "unknown", base
+    place = place_of(base)
+    if place not in allowed.SUBCLASSABLE or tuple(compiled) != class_mro(base):
+        return "unknown", base
+    # A trusted class's code may call whatever a subclass overrides. Fraction also trusts numbers.
+    inherited = [place_of(each) for each in class_mro(cls) if not is_compiled(each)]
+    if any(each in allowed.LAYOUTS and each != place for each in inherited):
+        return "unknown", base
+    if base is object and "numbers.Number" in inherited:
+        return "unknown", base
+    layout = allowed.LAYOUTS[place]
+    return "scalar" if layout == "atom" else layout, base
 
 
 class _Audit:
@@ -132,7 +184,7 @@ class _Audit:
                 place = origin(base)
                 if not is_compiled(base) and (place is None or self._is_inside(place)):
                     self._visit_namespace(class_dict(base))
-        elif place is None:
+        elif place is None and not _is_generated(value):
             self.patched = self.patched or name
         elif type(value) is FunctionType and self._is_inside(place):
             self._visit_function(value)
@@ -140,10 +192,7 @@ class _Audit:
     def _visit_namespace(self, namespace: Mapping[str, object]) -> None:
         self._classes.append(namespace)
         for name in list(namespace):
-            value = self._read(namespace.get, name, _MISSING)
-            if name in allowed.ATTRIBUTES and type(value) in (list, dict, set, bytearray):
-                self.patched = self.patched or name
-            self._visit(name, value)
+            self._visit(name, self._read(namespace.get, name, _MISSING))
 
     def _visit_function(self, function: Any) -> None:
         names = set(_names(self._read(getattr, function, "__code__")))
@@ -163,6 +212,12 @@ class _Audit:
                     namespaces.append(vars(value))
 
 
+def _is_generated(function: Any) -> bool:
+    """By namedtuple, which compiles each class's __new__."""
+    module = dict.get(getattr(function, "__globals__", {}), "__name__")
+    return type(module) is str and module.startswith("namedtuple_")
+
+
 def _names(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
@@ -174,32 +229,11 @@ def _names(code: CodeType) -> Iterator[str]:
 _audits: dict[int, tuple[object, _Audit]] = {}
 
 
-def patched_name(value: object, module: str) -> str | None:
+def patched_name(value: object) -> str | None:
     """The name through which an allowed function or class now reaches outside code, if any."""
     if type(value) is BuiltinFunctionType:
         return None
     entry = _audits.get(id(value))
     if entry is None or not entry[1].is_current():
-        entry = _audits[id(value)] = value, _Audit(value, module.partition(".")[0])
+        entry = _audits[id(value)] = value, _Audit(value, place_of(value).partition(".")[0])
     return entry[1].patched
-
-
-@functools.cache
-def _codec_registries() -> tuple[list[list[object]], list[dict[str, object]]]:
-    # No API lists the registered codecs and error handlers; the collector can find their holders.
-    search, strict = encodings.search_function, codecs.lookup_error("strict")
-    holders = gc.get_referrers(search, strict)
-    return (
-        [each for each in holders if type(each) is list and each[0] is search],
-        [each for each in holders if type(each) is dict and each.get("strict") is strict],
-    )
-
-
-def has_custom_codecs() -> bool:
-    """Whether naming an encoding or an error handler could run the program's own code."""
-    searchers, handlers = _codec_registries()
-    return any(origin(each) is None for found in searchers for each in found) or any(
-        type(each) is not BuiltinFunctionType or each.__self__ is not None
-        for found in handlers
-        for each in list(found.values())
-    )

@@ -1,408 +1,274 @@
-"""The proof that a coroutine's next step shares nothing that can change.
+"""The proof that some steps can run side by side and give what they would one after another.
 
-The invariant: every value that the step can come to hold is
+`analysis.py` finds all that the steps can read, write and call, and refuses what it does not know.
+That leaves each object that exists already in one of three states:
 
-1. *shareable*: deeply immutable, an allowed callable, or a function whose code and bindings pass
-   this proof, none of which the allowed instructions and attributes can change; or
-2. *owned*: made by the task, with no reference to it from outside the task.
+1. No step writes it. Any number may read it, as nothing else runs during a batch.
+2. One step writes it, and no other can reach it. A snapshot is taken, to undo that if need be.
+3. It is *contested*. Each instruction that reads or writes it becomes a *gate*, where a step waits
+   for its turn. So all steps use it in asyncio's order.
 
-It holds at the start because the proof walks all that the coroutine refers to, and it goes on
-holding because a step can get a new value only from a constant, a global, an allowed attribute
-or an allowed call. The proof reads the present heap and remembers no verdict, so it does not
-matter what was patched or what the task did in earlier steps. It runs none of the program's code.
+The proof reads the present heap and runs none of the program's code.
 """
 
 from __future__ import annotations
 
 import asyncio
-import functools
-import gc
-import re
-import sys
+import math
 import weakref
-from collections import Counter
-from collections.abc import Collection
-from types import (
-    BuiltinFunctionType,
-    CellType,
-    CodeType,
-    CoroutineType,
-    FunctionType,
-    GeneratorType,
-    MethodDescriptorType,
-    ModuleType,
-)
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import CodeType, CoroutineType, GeneratorType
+from typing import Any, NoReturn
 
-from wsloop._isolation import allowed, bytecode, library
-from wsloop._isolation.bytecode import ATOMS, GlobalUse
-from wsloop._isolation.refusal import FREEZE, MOVE_OUT, RETURN_IT, Refusal, Unfit
+from wsloop._isolation import bytecode, counting, gates, graph, heap, library, stand_ins, undo
+from wsloop._isolation.analysis import Analysis, Scope
+from wsloop._isolation.graph import Node
+from wsloop._isolation.refusal import MOVE_OUT, OWN_COPY, RETURN_IT, Refusal
+from wsloop._isolation.site import Site, describe
 
-_MISSING = object()
-_SLEEP = ("asyncio.tasks", "sleep")
-_CLASS_BOILERPLATE = frozenset(
-    ("__dict__", "__doc__", "__firstlineno__", "__module__", "__static_attributes__", "__weakref__")
-)
-_FROZEN_CONTAINERS = frozenset(
-    ("builtins", name) for name in ("tuple", "frozenset", "frozendict", "slice")
-) | {("operator", "itemgetter"), ("re", "Match")}
+_FRAMES = ("frame", "sleep", "woken", "getting")
 
 
-class Prover:
-    """Proves steps against one state of the program.
+@dataclass
+class Plan:
+    """What a batch needs in order to keep the proof's promise."""
 
-    Discard it after a refusal, or once any other code has run: what it has accepted is taken on
-    trust from then on.
+    snapshots: list[list[undo.Snapshot]]  # For each step.
+    gates: list[tuple[CodeType, int]] = field(default_factory=list)
+    first_gate: str = ""  # For people.
+    contested: list[Any] = field(default_factory=list)
+    stand_ins: list[Any] = field(default_factory=list)  # Streams, loggers and primitives.
+    timeouts: list[Any] = field(default_factory=list)  # That steps may leave.
+    sets_timeouts: bool = False
+    holds_locks: bool = False
+    repr_guards: list[set[Any]] = field(default_factory=list)  # To clear of an undone step.
+    shared: list[Any] = field(default_factory=list)  # Plain data that several steps read.
+    # What another thread could change: the names that were looked up, or None for more than that.
+    bindings: list[tuple[Any, ...]] | None = None
+
+
+def prove(
+    analysis: Analysis,
+    steps: list[tuple[Any, Any]],
+    deadline_ns: float = math.inf,
+    holders: Sequence[Any] = (),
+) -> Plan:
+    """`steps` are coroutines with their contexts. Raises Refusal, which spoils the analysis.
+
+    Its `index` is the step that was refused, or 0 if they were refused together. `holders` let go
+    of what they refer to in the course of the batch.
     """
+    try:
+        _analyse(analysis, steps, deadline_ns)
+        for (condition, _), (subject, site) in analysis.conditions.items():
+            site.check(condition, subject)
+        plan = Plan([undo.of_frames(coroutine) for coroutine, _ in steps])
+        plan.sets_timeouts = ("is_unpatched", id(asyncio.Timeout)) in analysis.conditions
+        _check_aliases(analysis)
+        losing = _sort_writes(analysis, plan)
+        _plan_stand_ins(analysis, plan, losing)
+        if not analysis.heap.reads_data:
+            plan.bindings = [
+                each for each in analysis.heap.bindings if each[1] not in each[0].writers
+            ]
+        plan.shared = counting.candidates(analysis.heap.members, analysis.codes.values())
+        _check_decimals(analysis, plan)
+        plan.holds_locks = analysis.holds_locks
+        plan.repr_guards = _repr_guards(analysis)
+        plain = analysis.heap.plain
+    finally:
+        # Their references would hide what can die, and would keep it alive.
+        analysis.heap = None
+        analysis.queue.clear()
+    _check_deaths(plan, losing, list(holders), plain, steps[0][0].cr_code)
+    return plan
 
-    def __init__(self) -> None:
-        # Hints about what the steps proved so far can reach. Soundness rests on none of them.
-        self.computes = False  # Anything but straight-line code and asyncio.sleep.
-        self.releases_gil = False
-        self.blocks = False  # time.sleep.
-        self._allowance = 0.0
-        self._shareable: dict[int, object] = {}
-        self._vetted_functions: set[int] = set()
-        self._rebound_cells: dict[int, tuple[CodeType, int | None, str]] = {}
-        self._has_custom_codecs = functools.cache(library.has_custom_codecs)
 
-    def prove(self, coro: CoroutineType[Any, Any, Any], allowance: float = float("inf")) -> None:
-        """Raise Refusal unless the next step is isolated. Looks at `allowance` values at most."""
-        code = coro.cr_code
-        self._allowance = allowance
+def _analyse(analysis: Analysis, steps: list[tuple[Any, Any]], deadline_ns: float) -> None:
+    analysis.begin([context for _, context in steps])
+    for index, (coroutine, _) in enumerate(steps):
         try:
-            if coro.cr_suspended:
-                self._prove_suspended(coro)
-            else:
-                self._prove_unstarted(coro)
-        except RecursionError:
-            raise Refusal(code, None, "reaches values nested too deeply to check", FREEZE) from None
-
-    def _prove_unstarted(self, coro: CoroutineType[Any, Any, Any]) -> None:
-        code = coro.cr_code
-        function, slots = _frame_of(coro, code)
-        self._share_as(function, code, None, "has a function")
-        for name, value in zip(code.co_varnames[: _argument_count(code)], slots, strict=False):
-            # An argument that an inner function uses is already in its cell.
-            argument = value.cell_contents if name in code.co_cellvars else value
-            subject = f"takes the argument `{name}`"
-            if _collects_keywords(code, name):
-                argument = tuple(argument.items())
-            self._share_as(argument, code, None, subject)
-        for value in slots[_argument_count(code) :]:
-            self._share_as(value, code, None, "has a local variable")
-
-    def _prove_suspended(self, coro: CoroutineType[Any, Any, Any]) -> None:
-        self._rebound_cells.clear()
-        try:
-            nodes, references = self._reach(coro)
-            # As in the cycle collector: more references than the task accounts for mean an
-            # outside holder. The yardstick measures those that this method adds.
-            nodes[0] = []
-            counts = {key: sys.getrefcount(nodes[key]) for key in nodes}
-            for key, count in counts.items():
-                if key not in (0, id(coro)) and count - counts[0] != references[key]:
-                    self._share(nodes[key])
-        except Unfit as unfit:
-            line = coro.cr_frame.f_lineno if coro.cr_frame else None
-            raise unfit.at(coro.cr_code, line, "has a local variable", None) from None
-        for key, (code, line, name) in self._rebound_cells.items():
-            if key in self._shareable:
-                raise Refusal(code, line, f"shares the variable `{name}` with a closure", RETURN_IT)
-
-    def _reach(self, coro: object) -> tuple[dict[int, object], Counter[int]]:
-        """All that a suspended task refers to, and how many of the references are its own."""
-        nodes: dict[int, object] = {id(coro): coro}
-        references: Counter[int] = Counter()
-        pending = [coro]
-        while pending:
-            node = pending.pop()
-            parts = self._frozen_parts(node)
-            if parts is None:
-                parts = self._stateful_parts(node)
-                if node is not coro and weakref.getweakrefcount(node):
-                    raise Unfit(node, "an object that is watched by a weak reference", MOVE_OUT)
-            for part in self._without_atoms(parts):
-                references[id(part)] += 1
-                if id(part) not in nodes and id(part) not in self._shareable:
-                    nodes[id(part)] = part
-                    pending.append(part)
-        return nodes, references
-
-    def _without_atoms(self, values: Collection[object]) -> list[object]:
-        self._spend(values)
-        if ATOMS.issuperset(map(id, map(type, values))):
-            return []
-        return [value for value in values if id(type(value)) not in ATOMS]
-
-    def _spend(self, values: Collection[object]) -> None:
-        self._allowance -= 20 + len(values)
-        if self._allowance < 0:
-            remedy = "do more work between awaits"
-            raise Unfit(values, "more data than so short a step is worth checking", remedy)
-
-    def _share_as(self, value: object, code: CodeType, line: int | None, subject: str) -> None:
-        try:
-            self._share(value)
-        except Unfit as unfit:
-            raise unfit.at(code, line, subject, value) from None
-
-    def _share(self, value: Any) -> None:
-        """Raise unless any number of steps may hold `value` at once."""
-        if id(type(value)) in ATOMS or id(value) in self._shareable:
-            return
-        parts = self._frozen_parts(value)
-        if parts is None:
-            raise _unfit(value)
-        self._shareable[id(value)] = value
-        if type(value) is FunctionType and parts:
-            self._share_bindings(value)
-        for part in self._without_atoms(parts):
-            self._share(part)
-
-    def _share_bindings(self, function: FunctionType) -> None:
-        code = function.__code__
-        for name, line in bytecode.summarise(code).rebinds.items():
-            raise Refusal(code, line, f"writes the outer variable `{name}`", RETURN_IT)
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            for value in gc.get_referents(cell):
-                self._share_as(value, code, None, f"uses the outer variable `{name}`")
-        names = reversed(code.co_varnames[: code.co_argcount])
-        for name, value in zip(names, reversed(function.__defaults__ or ()), strict=False):
-            self._share_as(value, code, None, f"has a default for `{name}`")
-
-    def _frozen_parts(self, value: Any) -> Collection[object] | None:
-        """What `value` refers to, if no step can change it; None if one could."""
-        kind = type(value)
-        if kind is tuple or kind is frozenset:
-            return value  # type: ignore[no-any-return]
-        if kind is CellType:  # Who may rebind it is checked through `_rebound_cells`.
-            return gc.get_referents(value)
-        if kind is FunctionType or kind is BuiltinFunctionType or library.is_class(value):
-            return self._callable_parts(value)
-        if kind is re.Pattern:
-            self.computes = True
-            return (value.pattern,)
-        if kind is re.RegexFlag and not value & re.DEBUG:
-            return ()
-        if kind is MethodDescriptorType and value.__name__ in allowed.ATTRIBUTES:
-            self._vet_method(value.__name__, value)
-            return () if _is_ownable(value.__objclass__) else (value.__objclass__,)
-        if kind is functools.partial and not vars(value):
-            self._share((value.func, value.args, *value.keywords.items()))
-            return ()
-        place = library.origin(kind) if library.is_compiled(kind) else None
-        if place in _FROZEN_CONTAINERS:
-            return [part for part in gc.get_referents(value) if part is not kind]
-        return () if place == ("_struct", "Struct") else None
-
-    def _callable_parts(self, value: Any) -> Collection[object]:
-        kind = type(value)
-        place = library.origin(value)
-        if place is not None and (place == _SLEEP or library.is_allowed(*place)):
-            self._vet_library(value, *place)
-            return ()
-        if library.is_class(value):
-            self._vet_exception_class(value)
-            return ()
-        if kind is FunctionType and place is None:
-            self._vet_function(value)
-            return value.__closure__, value.__defaults__
-        if kind is BuiltinFunctionType and value.__name__ in allowed.ATTRIBUTES:
-            receiver = value.__self__
-            if receiver is not None and type(receiver) is not ModuleType:
-                self._vet_method(value.__name__, receiver)
-                return (receiver,)
-        raise _unfit(value)
-
-    def _vet_method(self, name: str, receiver: object) -> None:
-        if name in ("encode", "decode"):
-            self._vet_codecs(receiver)
-
-    def _vet_codecs(self, value: object) -> None:
-        if self._has_custom_codecs():
-            raise Unfit(value, "a way into a codec that the program registered", MOVE_OUT)
-
-    def _vet_library(self, value: Any, module: str, name: str) -> None:
-        patched = library.patched_name(value, module)
-        if patched is None and type(value) is FunctionType:
-            patched = min(vars(value).keys() & allowed.ATTRIBUTES, default=None)
-        if patched is not None:
-            description = f"{module}.{name}, whose `{patched}` has been replaced"
-            raise Unfit(value, description, "undo the patch, or use wsloop.spawn()")
-        if value is str or value is bytes or value is bytearray:
-            self._vet_codecs(value)
-        self.computes |= (module, name) != _SLEEP
-        self.releases_gil |= module in allowed.GIL_RELEASING
-        self.blocks |= module == "time"
-
-    def _vet_exception_class(self, cls: Any) -> None:
-        # The two exceptions that stop the loop would leave later steps run too early.
-        if (
-            type(cls) is not type
-            or not issubclass(cls, BaseException)
-            or issubclass(cls, (KeyboardInterrupt, SystemExit))
-        ):
-            raise _unfit(cls)
-        for base in cls.__mro__:
-            place = library.origin(base)
-            if place is not None and library.is_allowed(*place):
-                self._vet_library(base, *place)
-            elif library.is_compiled(base):
-                if place is None:
-                    raise _unfit(cls)
-            elif extra := sorted(vars(base).keys() - _CLASS_BOILERPLATE):
-                description = f"an exception class that defines `{extra[0]}`"
-                raise Unfit(cls, description, "raise a class that only has a docstring")
-            else:
-                self._share((base.__name__, base.__qualname__, base.__module__))
-
-    def _vet_function(self, function: Any) -> None:
-        """Check the code and its globals. The closure and the defaults may be owned instead."""
-        code = function.__code__
-        summary = bytecode.check(code)
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            if name in summary.rebinds:
-                self._rebound_cells[id(cell)] = code, summary.rebinds[name], name
-        if id(function) in self._vetted_functions:
-            return
-        self._vetted_functions.add(id(function))
-        self.computes |= summary.computes
-        if type(function.__globals__) is not dict or type(function.__builtins__) is not dict:
-            raise Refusal(code, None, "has globals that are not a plain dict", MOVE_OUT)
-        if summary.transcodes and self._has_custom_codecs():
-            raise Refusal(code, None, "could call a codec that the program registered", MOVE_OUT)
-        for name, value in vars(function).items():
-            self._share_as(value, code, None, f"has the function attribute `{name}`")
-        for name, value in (function.__kwdefaults__ or {}).items():
-            self._share_as(value, code, None, f"has a default for `{name}`")
-        for use in summary.globals:
-            self._vet_global(function, use)
-
-    def _vet_global(self, function: Any, use: GlobalUse) -> None:
-        code = function.__code__
-        value = function.__globals__.get(use.name, _MISSING)
-        if value is _MISSING:
-            value = function.__builtins__.get(use.name, _MISSING)
-        if use.names_a_type:
-            if value is not type:
-                raise Refusal(code, use.line, "uses a `type` that is not the builtin", MOVE_OUT)
-            return
-        path, attributes = use.name, use.attributes
-        # Modules and classes are only passed through, so a step never holds one.
-        while attributes and _is_namespace(value):
-            value = _member(value, attributes[0])
-            path, attributes = f"{path}.{attributes[0]}", attributes[1:]
-        if value is _MISSING:
-            raise Refusal(code, use.line, f"uses `{path}`, which has no plain value", MOVE_OUT)
-        self._share_as(value, code, use.line, f"uses the global `{path}`")
-        # It could be recursion, or a method of a constant.
-        self.computes |= bool(attributes) or id(value) in self._vetted_functions
-        if attributes[:1] == ("format",) and bytecode.is_plain_template(value):
-            attributes = attributes[1:]
-        for name in attributes:
-            if name not in allowed.ATTRIBUTES:
-                raise Refusal(code, use.line, *bytecode.attribute_fault(name))
-
-    def _stateful_parts(self, value: Any) -> Collection[object]:
-        """What an object that the task would have to own refers to."""
-        kind = type(value)
-        if kind is CoroutineType:
-            return self._frame_parts(value, value.cr_code)
-        if kind is GeneratorType:
-            parts = self._frame_parts(value, value.gi_code)
-            if sys.version_info >= (3, 14) and value.gi_code.co_name != "<genexpr>":
-                # The stack under a `yield` may borrow references, which must not be counted.
-                return {id(part): part for part in parts}.values()
-            return parts
-        if not _is_ownable(kind):
-            raise _unfit(value)
-        module, name = library.origin(kind) or ("", "")
-        self._vet_library(kind, module, name)
-        if kind is list or kind is dict or kind is set:
-            self._spend(value)  # Before copying it.
-        return [part for part in gc.get_referents(value) if part is not kind]
-
-    def _frame_parts(self, runner: Any, code: CodeType) -> list[object]:
-        function, slots = _frame_of(runner, code)
-        if library.origin(function) == _SLEEP:
-            self._vet_sleep(runner, function)
-            return []
-        if library.origin(function) is not None:
-            raise Unfit(runner, f"the library's unfinished {code.co_qualname}()", MOVE_OUT)
-        inherited = set(map(id, function.__closure__ or ()))
-        for slot in slots:
-            if type(slot) is CellType and id(slot) not in inherited:
-                self._rebound_cells[id(slot)] = code, None, "`, `".join(code.co_cellvars)
-        return [function, *slots]
-
-    def _vet_sleep(self, sleep: Any, function: FunctionType) -> None:
-        """asyncio.sleep holds the loop, a future and a timer, but hands out only its result."""
-        variables = sleep.cr_frame.f_locals
-        self._share((function, variables["delay"], variables["result"]))
-        future = variables.get("future")
-        if type(future) is asyncio.Future and future.done() and not future.cancelled():
-            self._share(future.result() if future.exception() is None else future)
+            analysis.add_step(index, coroutine, deadline_ns)
+        except Refusal as refusal:
+            refusal.index = index
+            raise
+    sampled = analysis.heap.sampled
+    if short := [
+        node for node, key in sampled if any(each.writers for each in node.fields[key].nodes)
+    ]:
+        for node in short:
+            node.needs_all = True
+        _analyse(analysis, steps, deadline_ns)
 
 
-def _frame_of(runner: Any, code: CodeType) -> tuple[FunctionType, list[Any]]:
-    """The function behind a coroutine or generator, and the values in its frame."""
-    referents = gc.get_referents(runner)
-    running = runner.cr_running if type(runner) is CoroutineType else runner.gi_running
-    # CPython reports the function, then its code, then the variables in order, then the stack.
-    for index, function in enumerate(referents[:-1]):
-        if type(function) is FunctionType:
-            if not running and referents[index + 1] is code is function.__code__:
-                return function, referents[index + 2 :]
-            break
-    cause = "is running, has finished or has had its code replaced"
-    raise Refusal(code, None, cause, "ask about a new coroutine")
+def _check_decimals(analysis: Analysis, plan: Plan) -> None:
+    """A step that may keep or change its copy of the context must be one that can be undone."""
+    waits = plan.gates or ("has_no_task_factory", id(None)) in analysis.conditions
+    if analysis.decimal_site and (
+        waits or any(each.layout != "stream" for each in analysis.stand_ins)
+    ):
+        cause = "gets the decimal context in a step that also logs, or uses what is shared"
+        analysis.decimal_site.refuse(cause, "set the context before the tasks start")
 
 
-def _argument_count(code: CodeType) -> int:
-    collectors = code.co_flags & 0b1100  # CO_VARARGS and CO_VARKEYWORDS
-    return code.co_argcount + code.co_kwonlyargcount + collectors.bit_count()
+def _repr_guards(analysis: Analysis) -> list[set[Any]]:
+    return [
+        each.__closure__[each.__code__.co_freevars.index("repr_running")].cell_contents
+        for node, groups in analysis.heap.members.items()
+        if node.layout == "wrapper"
+        for _, objects in groups
+        for each in objects
+    ]
 
 
-def _collects_keywords(code: CodeType, name: str) -> bool:
-    return bool(code.co_flags & 0b1000) and name == code.co_varnames[_argument_count(code) - 1]
+def _check_aliases(analysis: Analysis) -> None:
+    for location in analysis.heap.aliased:
+        node = analysis.heap.node_at(location)
+        for sites in (*node.readers.values(), *node.writers.values()) if node else ():
+            cause = f"uses {describe(node)}, which is also the `__dict__` of an object or a module"
+            next(iter(sites)).refuse(cause, "pass a copy")
 
 
-def _is_ownable(kind: type) -> bool:
-    module, name = library.origin(kind) or ("", "")
-    return name in allowed.OWNABLE.get(module, ())
+def _sort_writes(analysis: Analysis, plan: Plan) -> list[Any]:
+    """Returns containers of whatever the steps can drop from contested objects."""
+    losing: list[Any] = []
+    for node in analysis.written:
+        groups = analysis.heap.members.get(node, ())
+        is_shared = any(owner == heap.SHARED for owner, _ in groups)
+        for key, writers in node.writers.items() if groups else ():
+            how = undo.method_for(node, key)
+            if not is_shared and all(undo.can_save(objects, how) for _, objects in groups):
+                for owner, objects in groups:
+                    for each in objects:
+                        _take_snapshot(plan, owner, each, how, key, next(iter(writers)))
+                continue
+            _plan_gates(plan, node, key)
+            objects = list({id(each): each for _, group in groups for each in group}.values())
+            plan.contested += objects
+            if how in ("attribute", "entry"):
+                losing += [undo.Snapshot(each, how, key).held for each in objects] * 2
+            elif any(writers.values()):
+                losing += objects
+    return losing
 
 
-def _is_namespace(value: Any) -> bool:
-    """Whether `value` is a module or one of the program's classes, with ordinary look-ups."""
-    return type(value) is ModuleType or (type(value) is type and library.origin(value) is None)
+def _take_snapshot(plan: Plan, owner: int, target: Any, how: str, key: object, site: Site) -> None:
+    snapshots = plan.snapshots[owner]
+    if how == "timeout":
+        plan.timeouts.append(target)
+        snapshots += [undo.Snapshot(target, "attribute", name) for name in vars(target)]
+    elif how != "frame" and library.place_of(type(target)) != "_asyncio.FutureIter":
+        snapshots.append(undo.Snapshot(target, how, key))
+    elif not any(each.target is target for each in snapshots):
+        # Its snapshot would keep it from being closed when the step drops it.
+        if type(target) is GeneratorType and bytecode.routine_of(target.gi_code).has_handlers:
+            site.refuse(f"keeps the generator {target.__qualname__}(), which has a `try` or `with`")
+        snapshots += undo.of_frames(target)
 
 
-def _member(namespace: Any, name: str) -> object:
-    if name.startswith("__"):
-        return _MISSING
-    if type(namespace) is ModuleType:
-        return vars(namespace).get(name, _MISSING)
-    for base in namespace.__mro__:
-        if name in vars(base):
-            value = vars(base)[name]
-            if type(value) is staticmethod:
-                return value.__func__
-            # A class or module found here could be a descriptor, which look-up would call.
-            return _MISSING if library.is_class(value) and type(value) is not type else value
-    return _MISSING
+def _plan_gates(plan: Plan, node: Node, key: Any) -> None:
+    writer = next(iter(node.writers[key]))
+    if node.layout == "namespace":
+        cause, remedy = f"writes the global `{key}`", RETURN_IT
+    elif node.layout == "cell":
+        cause, remedy = f"writes the outer variable `{node.label}`", RETURN_IT
+    else:
+        verb = "changes" if key is graph.ITEMS else f"sets the attribute `{key}` of"
+        cause, remedy = f"{verb} {describe(node)}, which other code can reach", OWN_COPY
+        if library.place_of(node.base) == "collections.defaultdict":
+            remedy += "; reading a defaultdict can add to it, so use .get() or a plain dict"
+    if not gates.AVAILABLE or node.layout in (*_FRAMES, "timeout", "stream"):
+        writer.refuse(cause, remedy)
+    readers = [*node.readers.get(key, ())]
+    if key is not graph.ITEMS:
+        readers += node.readers.get(graph.ATTRIBUTES, ())
+    for site in dict.fromkeys(each.outermost for each in (*node.writers[key], *readers)):
+        if site.scope.is_library or not _follows_work(site, set()):
+            writer.refuse(cause, remedy)
+        plan.gates.append((site.scope.code, site.scope.routine.instructions[site.at].offset))
+    plan.first_gate = plan.first_gate or cause
 
 
-def _unfit(value: Any) -> Unfit:
+def _follows_work(site: Site, seen: set[Site]) -> bool:
+    """Whether anything long can be over by the time a step gets here. Only a hint."""
+    scope = site.scope
+    seen.add(site)
+    after = scope.routine.reach(site.at, scope.ended_awaits)
+    for at, other in scope.sites.items():
+        is_before = at != site.at and at not in after and _does_work(other, set())
+        if is_before and site.at in scope.routine.reach(at, scope.ended_awaits):
+            return True
+    return any(_follows_work(caller, seen) for caller in scope.callers if caller not in seen)
+
+
+def _does_work(site: Site, within: set[Scope]) -> bool:
+    def has_work(scope: Scope) -> bool:
+        within.add(scope)
+        return any(_does_work(each, within) for each in scope.sites.values())
+
+    return site.is_work or any(
+        callee is site.scope or (callee not in within and has_work(callee))
+        for callee in site.callees
+    )
+
+
+def _plan_stand_ins(analysis: Analysis, plan: Plan, losing: list[Any]) -> None:
+    for site, (node, name) in analysis.waits.items():
+        site = site.outermost
+        repeats = site.at in site.scope.routine.reach(site.at, site.scope.ended_awaits)
+        if name.startswith("get") and repeats and not _follows_work(site, set()):
+            cause = (
+                f"takes from {describe(node)} for as long as it has items, so one task does it all"
+            )
+            site.refuse(cause, "start a task for each item, or `await asyncio.sleep(0)` after each")
+        is_early = name not in ("get", "get_nowait", "empty") and not _follows_work(site, set())
+        if is_early and (repeats or _precedes_work(site)):
+            site.refuse(f"calls `{name}` on {describe(node)} before its work is done")
+    for node, site in analysis.stand_ins.items():
+        groups = analysis.heap.members.get(node, ())
+        for each in {id(each): each for _, group in groups for each in group}.values():
+            if fault := stand_ins.fault(each, analysis.heap):
+                site.refuse(*fault)
+            plan.stand_ins.append(each)
+            if isinstance(each, asyncio.Queue):
+                losing.append(vars(each)["_queue"])
+
+
+def _precedes_work(site: Site) -> bool:
+    scope = site.scope
+    after = scope.routine.reach(site.at, scope.ended_awaits)
+    return any(_does_work(scope.sites[at], set()) for at in after if at in scope.sites)
+
+
+def _check_deaths(
+    plan: Plan, losing: list[Any], holders: list[Any], plain: list[int], code: CodeType
+) -> None:
+    """A finalizer or a weak reference's callback is code that the proof has not seen."""
+    snapshots = [each for step in plan.snapshots for each in step]
+    # The plan's own references must not hide a death. A timeout's timer lets go of it too.
+    kept = {id(part): part for each in plan.bindings or () for part in each[2:]}
+    ours = [losing, losing, plan.stand_ins, plan.contested, *[plan.timeouts] * 2, *kept.values()]
+    for each in undo.noticeable(snapshots, [*ours, *holders], losing, plain):
+        if weakref.getweakrefcount(each):
+            _refuse_death(code, each, "is watched by a weak reference")
+        if not _dies_quietly(each):
+            _refuse_death(code, each, "has a finalizer")
+
+
+def _dies_quietly(value: Any) -> bool:
     kind = type(value)
-    if place := library.origin(value):
-        name = ".".join(place).removeprefix("builtins.")
-        return Unfit(value, f"{name}, and that is not known to be pure", MOVE_OUT)
-    if library.is_class(value):
-        return Unfit(value, f"the class {library.class_name(value)}", "use tuples and dicts")
-    if kind is ModuleType:
-        return Unfit(value, "a module", "import it at the top and write `module.name`")
-    if _is_ownable(kind):
-        return Unfit(value, f"a mutable {kind.__name__} that other code can reach", FREEZE)
-    description = f"an object of type {library.class_name(kind)}, not known to be immutable"
-    return Unfit(value, description, "pass in the plain values that the task needs")
+    if kind is GeneratorType:
+        return not value.gi_suspended or not bytecode.routine_of(value.gi_code).has_handlers
+    if kind is CoroutineType:
+        return value.cr_frame is None
+    if any(kind is each for each in (asyncio.Future, asyncio.Task)) or (
+        library.place_of(kind) == "asyncio.tasks._GatheringFuture"
+    ):
+        return bool(value.done() and not value._log_traceback)
+    return library.place_of(kind) in ("_io.BytesIO", "_io.StringIO")
+
+
+def _refuse_death(code: CodeType, value: Any, why: str) -> NoReturn:
+    cause = f"may drop the last reference to a {library.class_name(type(value))} that {why}"
+    raise Refusal(code, None, cause, f"keep it in the caller; or {MOVE_OUT}")

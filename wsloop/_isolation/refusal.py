@@ -8,22 +8,15 @@ from types import CodeType
 class Refusal(Exception):
     """The proof failed. The message gives the place, the cause and what to do."""
 
+    index = 0  # Among the steps that were proved together.
+
     def __init__(self, code: CodeType, line: int | None, cause: str, remedy: str) -> None:
         place = f"line {line or code.co_firstlineno} of {code.co_filename}"
         super().__init__(f"{place}, in {code.co_qualname}(), {cause}; {remedy}")
 
 
-class Unfit(Exception):
-    """A value that an isolated task may not hold. Whoever knows its name makes it a Refusal."""
-
-    def __init__(self, value: object, description: str, remedy: str) -> None:
-        self.value_id = id(value)
-        self.description = description
-        self.remedy = remedy
-
-    def at(self, code: CodeType, line: int | None, subject: str, value: object) -> Refusal:
-        verb = "is" if id(value) == self.value_id else "holds"
-        return Refusal(code, line, f"{subject}, which {verb} {self.description}", self.remedy)
+class Costly(Refusal):
+    """The proof was given up, as it would cost more than the steps could gain."""
 
 
 MOVE_OUT = (
@@ -31,4 +24,5 @@ MOVE_OUT = (
     "or vouch for the task with wsloop.spawn()"
 )
 RETURN_IT = "return the value instead, and let the caller store it"
-FREEZE = "use a tuple, frozenset, bytes or other immutable value, or build it inside the task"
+OWN_COPY = "give each task its own, or change it only when the task's work is done"
+UNPATCH = "undo the patch, or use wsloop.spawn()"

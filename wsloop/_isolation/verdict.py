@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
+import math
 import sys
 from collections.abc import Coroutine
 from dataclasses import dataclass
 from types import CoroutineType
 from typing import Any
 
-from wsloop._isolation.proof import Prover
+from wsloop._isolation.analysis import Analysis
+from wsloop._isolation.proof import prove
 from wsloop._isolation.refusal import Refusal
 
 
@@ -30,7 +33,8 @@ class Verdict:
 def explain(coro: Coroutine[Any, Any, Any]) -> Verdict:
     """Say whether the default mode may run `coro` on a worker, as things stand now.
 
-    The coroutine is left as it was: await it or close it afterwards.
+    It is judged alone, as if no other task had its arguments. The coroutine is left as it was:
+    await it or close it afterwards.
     """
     if type(coro) is not CoroutineType:
         if asyncio.iscoroutine(coro):
@@ -38,15 +42,22 @@ def explain(coro: Coroutine[Any, Any, Any]) -> Verdict:
             return Verdict(False, f"a {kind} has no bytecode to check; use wsloop.spawn()")
         hint = "explain(work(...)), not explain(work)" if callable(coro) else "explain(work(...))"
         raise TypeError(f"explain() takes a coroutine, got {coro!r}; write {hint}")
-    prover = Prover()
+    return judge(coro, math.inf)[0]
+
+
+def judge(coro: Any, deadline_ns: float) -> tuple[Verdict, bool]:
+    """The verdict on one step by itself, and whether it can release the GIL."""
+    analysis = Analysis()
     try:
-        prover.prove(coro)
+        plan = prove(analysis, [(coro, contextvars.copy_context())], deadline_ns)
     except Refusal as refusal:
-        return Verdict(False, str(refusal))
-    reason = f"{coro.cr_code.co_qualname}() shares nothing mutable"
-    if has_gil() and not prover.releases_gil:
+        return Verdict(False, str(refusal)), False
+    reason = f"{coro.cr_code.co_qualname}() changes nothing that other tasks can see"
+    if plan.first_gate:
+        reason = f"{coro.cr_code.co_qualname}() waits for its turn before it {plan.first_gate}"
+    if has_gil() and not analysis.releases_gil:
         reason += ", but it never releases the GIL, so only free-threaded Python can overlap it"
-    return Verdict(True, reason)
+    return Verdict(True, reason), analysis.releases_gil
 
 
 def has_gil() -> bool:

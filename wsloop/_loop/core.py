@@ -1,29 +1,31 @@
 """The loop methods that are called most, compiled.
 
 `call_soon` and its kin take their arguments as a C array. Their common case is handled here in
-a few lines; every other case goes to a method with asyncio's own signature.
+a few lines; every other case goes to a method with asyncio's own signature. If a tool has
+patched asyncio's method, or what that calls, the call goes to asyncio's. `LoopLock.held` is
+written out in them, as a call to another module is never inlined.
 """
 
 from __future__ import annotations
 
+from asyncio import wrap_future
+from concurrent.futures import ThreadPoolExecutor
 from types import CoroutineType
 
 import cython
 
-from wsloop._compat import FUTURE_LOOP_OFFSET, VARIABLES_OFFSET, Future, Task
+from wsloop._cpython.compat import FUTURE_LOOP_OFFSET, VARIABLES_OFFSET, Future, StockLoop, Task
 
 if not cython.compiled:
     from typing import Any
 
     from wsloop._blocking.pool import Pool
-    from wsloop._home.access import FOREIGN
-    from wsloop._home.handles import Handle, ThreadSafeHandle, TimerHandle
-    from wsloop._home.home import Home
-    from wsloop._io.driver import Driver
-    from wsloop._loop.steps import Steps
-    from wsloop._loop.turns import Turns
-    from wsloop._native.calls import allocate, fill_call, is_keyword
-    from wsloop._native.objects import (
+    from wsloop._core.access import FOREIGN
+    from wsloop._core.handles import Handle, ThreadSafeHandle, TimerHandle
+    from wsloop._core.home import Home
+    from wsloop._cpython.calls import allocate, fill_call, initialise, is_keyword
+    from wsloop._cpython.guards import still_open, wholly_open
+    from wsloop._cpython.objects import (
         address,
         argument,
         arguments,
@@ -35,7 +37,23 @@ if not cython.compiled:
         pack,
         swap_field,
     )
-    from wsloop._native.system import monotonic_ns
+    from wsloop._cpython.patches import (
+        CALL_AT,
+        CALL_LATER,
+        CALL_SOON,
+        CALL_SOON_THREADSAFE,
+        CREATE_FUTURE,
+        CREATE_TASK,
+        GET_DEBUG,
+        GUARDS,
+        is_open,
+        pool_is_unpatched,
+    )
+    from wsloop._guard.table import AddressTable
+    from wsloop._io.driver import Driver
+    from wsloop._loop.turns import Turns
+    from wsloop._modes.steps import Steps
+    from wsloop._native.system import peek, thread_id
 
 NOT_SIMPLE = object()
 
@@ -49,13 +67,16 @@ class Core:
         _turns: Turns
         _pool: Pool
         _steps: Steps | None
-        spawned_code: dict[int, object]  # A dict locks for itself.
+        spawned_code: dict[int, object]  # A dict locks for itself. It keeps these addresses:
+        spawned_places: AddressTable
         loop_keyword: dict[str, object]
         _plain_tasks: bool  # Whether create_task has nothing to do but build a Task.
+        _plain_timers: bool  # Whether call_later may pass call_at by, and that `_scheduled`.
 
     def __cinit__(self) -> None:
         self._home = Home(self)
         self.spawned_code = {}
+        self.spawned_places = AddressTable()
         self.loop_keyword = {"loop": self}
 
     # asyncio's inherited code reads and writes these three by name.
@@ -91,8 +112,9 @@ class Core:
 
     def send(self, handle: Handle) -> Handle:
         router = self._home.router
-        # Diverting needs no lock, so that spawn takes none.
-        if router is None or self._home.lock.held() or not router.divert(handle):
+        # Routing needs no lock, so that neither spawn nor a connection's callback takes it.
+        is_queued_behind = type(handle) is not TimerHandle and self._home.lock.held()
+        if router is None or is_queued_behind or not router.admit(handle):
             self.admit(handle)
         return handle
 
@@ -103,8 +125,7 @@ class Core:
             raise TypeError("when cannot be None")
         timer: TimerHandle = cython.cast(TimerHandle, TimerHandle.__new__(TimerHandle))
         timer._when = when
-        self.admit(self.checked(timer, "call_at", callback, args, context))
-        return timer
+        return self.send(self.checked(timer, "call_at", callback, args, context))
 
     def _call_later_slowly(
         self, delay: Any, callback: Any, *args: object, context: object = None
@@ -144,16 +165,21 @@ class Core:
         """Run a coroutine as a task that any worker may steal. Any thread may call this."""
         if self._home.closed:
             raise RuntimeError("Event loop is closed")
-        loop = self._home.loop
         if self._steps is None:
-            return loop._spawn_at_home(coro, name, context)
-        if type(coro) is not CoroutineType or address(coro.cr_code) not in self.spawned_code:
-            loop._runtime.prepare_to_spawn(coro)
-            if type(coro) is CoroutineType:
-                self.spawned_code[address(coro.cr_code)] = coro.cr_code
+            return self._home.loop._spawn_at_home(coro, name, context)
+        if type(coro) is not CoroutineType:
+            self._home.loop._runtime.prepare_to_spawn(coro)
+        elif not self.spawned_places.get(address(code := coro.cr_code)):
+            self._home.loop._runtime.prepare_to_spawn(coro)
+            self.spawned_code[address(code)] = code
+            self.spawned_places.put(address(code), 1)
         if name is None and context is None:
             return self._steps.spawn(coro, self.loop_keyword)
-        return self._steps.spawn(coro, {"loop": loop, "name": name, "context": context})
+        return self._steps.spawn(coro, {"loop": self, "name": name, "context": context})
+
+
+def as_asyncio(loop: Any, method: str) -> Any:
+    return getattr(super(Core, loop), method)
 
 
 def context_in(values: arguments, count: int, names: keywords) -> Any:
@@ -167,6 +193,8 @@ def context_in(values: arguments, count: int, names: keywords) -> Any:
 
 
 def new_future(core: Core) -> Any:
+    if not (wholly_open(GUARDS[CREATE_FUTURE]) or is_open(CREATE_FUTURE)):
+        return StockLoop.create_future(core)
     if core._home.debug:
         return call(Future, (), core.loop_keyword)  # It records where it was made.
     future = allocate(Future)
@@ -179,22 +207,26 @@ def is_simple(home: Home, context: object) -> bool:
 
 
 def call_soon(loop: Any, values: arguments, count: int, names: keywords) -> Any:
-    home = cython.cast(Core, loop)._home
+    if not (still_open(GUARDS[CALL_SOON]) or is_open(CALL_SOON)):
+        return forward(as_asyncio(loop, "call_soon"), values, count, names)
+    return schedule_call(cython.cast(Core, loop)._home, loop, values, count, names)
+
+
+def schedule_call(home: Home, loop: Any, values: arguments, count: int, names: keywords) -> Any:
+    """An argument is borrowed, where a local variable would count a reference."""
     context = context_in(values, count, names)
     if count < 1 or not is_simple(home, context):
         return forward(loop._call_soon_slowly, values, count, names)
-    if not home.lock.held():
-        unlocked: Handle = Handle.__new__(Handle)
-        unlocked.access = home
+    if peek(home.lock.holder) != thread_id():
+        unlocked = home.own_blank_handle()
         fill_call(unlocked.call, values, 0, count, context, VARIABLES_OFFSET)
         return cython.cast(Core, loop).send(unlocked)
-    handle = home.blank_handle()
-    fill_call(handle.call, values, 0, count, context, VARIABLES_OFFSET)
-    home.schedule(handle)
-    return handle
+    return home.schedule_call(values, count, context)
 
 
 def call_soon_threadsafe(loop: Any, values: arguments, count: int, names: keywords) -> Any:
+    if not (still_open(GUARDS[CALL_SOON_THREADSAFE]) or is_open(CALL_SOON_THREADSAFE)):
+        return forward(as_asyncio(loop, "call_soon_threadsafe"), values, count, names)
     home = cython.cast(Core, loop)._home
     context = context_in(values, count, names)
     if count < 1 or not is_simple(home, context):
@@ -206,40 +238,52 @@ def call_soon_threadsafe(loop: Any, values: arguments, count: int, names: keywor
     return handle
 
 
-def set_timer(home: Home, origin: float, values: arguments, count: int, context: object) -> Any:
+def set_timer(core: Core, origin: float, values: arguments, count: int, context: object) -> Any:
     """Return None if this is not the common case."""
-    if count < 2 or not is_simple(home, context) or not home.lock.held():
+    if count < 2 or context is NOT_SIMPLE or core._home.debug or core._home.closed:
         return None
     seconds = argument(values, 0)
     if type(seconds) is not float and type(seconds) is not int:
         return None
     timer: TimerHandle = TimerHandle.__new__(TimerHandle)
-    timer.access = home
+    timer.access = core._home
     timer._when = origin + cython.cast(cython.double, seconds)
     fill_call(timer.call, values, 1, count, context, VARIABLES_OFFSET)
-    home.schedule_timer(timer)
+    if core._home.router is not None or peek(core._home.lock.holder) != thread_id():
+        return core.send(timer)
+    core._home.schedule_timer(timer)
     return timer
 
 
 def call_at(loop: Any, values: arguments, count: int, names: keywords) -> Any:
-    home = cython.cast(Core, loop)._home
-    timer = set_timer(home, 0, values, count, context_in(values, count, names))
+    if not (
+        cython.cast(Core, loop)._plain_timers and (still_open(GUARDS[CALL_AT]) or is_open(CALL_AT))
+    ):
+        return forward(loop._call_at_as_asyncio, values, count, names)
+    timer = set_timer(cython.cast(Core, loop), 0, values, count, context_in(values, count, names))
     return forward(loop._call_at_slowly, values, count, names) if timer is None else timer
 
 
 def call_later(loop: Any, values: arguments, count: int, names: keywords) -> Any:
-    home = cython.cast(Core, loop)._home
-    timer = set_timer(home, home.now(), values, count, context_in(values, count, names))
+    if not (
+        cython.cast(Core, loop)._plain_timers
+        and (still_open(GUARDS[CALL_LATER]) or is_open(CALL_LATER))
+    ):
+        return forward(as_asyncio(loop, "call_later"), values, count, names)
+    now = cython.cast(Core, loop)._home.now()
+    timer = set_timer(cython.cast(Core, loop), now, values, count, context_in(values, count, names))
     return forward(loop._call_later_slowly, values, count, names) if timer is None else timer
 
 
 def time(loop: Any, values: arguments, count: int, names: keywords) -> Any:
     home = cython.cast(Core, loop)._home
     # A replacement for this very method may be the clock, and may call it.
-    return monotonic_ns() / 1e9 if home.clock is None or loop._time_is_replaced else home.now()
+    return home.system_time() if home.clock is None or loop._time_is_replaced else home.now()
 
 
 def get_debug(loop: Any, values: arguments, count: int, names: keywords) -> Any:
+    if not (still_open(GUARDS[GET_DEBUG]) or is_open(GET_DEBUG)):
+        return StockLoop.get_debug(loop)
     return cython.cast(Core, loop)._home.debug
 
 
@@ -250,27 +294,53 @@ def create_future(loop: Any, values: arguments, count: int, names: keywords) -> 
 def create_task(loop: Any, values: arguments, count: int, names: keywords) -> Any:
     core = cython.cast(Core, loop)
     home = core._home
-    if core._turns is not None and core._turns.lookout is not None:
-        core._turns.lookout.countdown = 0
-    if count != 1 or not core._plain_tasks or not is_simple(home, None):
+    if core._turns is not None and core._turns.sampler is not None:
+        core._turns.sampler.countdown = 0
+    plain = core._plain_tasks and (wholly_open(GUARDS[CREATE_TASK]) or is_open(CREATE_TASK))
+    if count != 1 or not plain or not is_simple(home, None):
         return forward(loop._create_task_slowly, values, count, names)
+    context = None
     for index in range(keyword_count(names)):
         # Passing None means the default, for these two alone on every version.
-        is_known = is_keyword(names, index, b"name") or is_keyword(names, index, b"context")
-        if not is_known or argument(values, 1 + index) is not None:
+        value = argument(values, 1 + index)
+        if is_keyword(names, index, b"context"):
+            context = value
+        elif value is not None or not is_keyword(names, index, b"name"):
             return forward(loop._create_task_slowly, values, count, names)
-    home.join()
-    return call(Task, (argument(values, 0),), core.loop_keyword)
+    options = core.loop_keyword if context is None else {"loop": loop, "context": context}
+    router = home.router
+    is_free = router is not None and router.prepare_task(context)
+    if not is_free and peek(home.lock.holder) != thread_id():
+        home.join()
+    task = allocate(Task)
+    initialise(task, (argument(values, 0),), options)
+    if router is not None:
+        router.task_created(task)
+    return task
+
+
+def submits_unlocked(core: Core, executor: object) -> bool:
+    """Django makes an executor for each request, and starting its thread would hold the lock."""
+    return (
+        type(executor) is ThreadPoolExecutor
+        and core._driver.service is not None
+        and is_simple(core._home, None)
+        and pool_is_unpatched()
+    )
 
 
 def run_in_executor(loop: Any, values: arguments, count: int, names: keywords) -> Any:
     core = cython.cast(Core, loop)
+    if count > 1 and not keyword_count(names) and submits_unlocked(core, argument(values, 0)):
+        future = argument(values, 0).submit(*pack(values, 1, count))
+        return wrap_future(future, loop=loop)
     if (
         count < 2
         or keyword_count(names)
         or not is_simple(core._home, None)
         or argument(values, 0) is not None
         or loop._default_executor is not None
+        or not pool_is_unpatched()
     ):
         return forward(loop._run_in_executor_slowly, values, count, names)
     future = new_future(core)

@@ -1,37 +1,53 @@
-"""WSLoop: asyncio's selector loop, with wsloop's parts in place of its queues and transports."""
+"""WSLoop: asyncio's default loop, with wsloop's parts in place of its queues and transports."""
 
 from __future__ import annotations
 
 import asyncio
-import os
+import contextlib
 import sys
 import threading
 import time
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextvars import Context
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
-from wsloop import _compat, _options
+from wsloop import _lifecycle, _options
+from wsloop._blocking.executor import executor_for
 from wsloop._blocking.pool import Pool
+from wsloop._cpython import compat, patches
 from wsloop._guard.sites import passes_eager_start
 from wsloop._io.choice import new_poller
 from wsloop._io.driver import Driver
-from wsloop._io.endpoints import Endpoints
+from wsloop._loop import green
 from wsloop._loop.core import Core, add_fast_methods
+from wsloop._loop.internals import Internals, Ready, Selector
 from wsloop._loop.metrics import Instruments, Metrics, measure
-from wsloop._loop.runtime import Runtime, require_coroutine
+from wsloop._loop.nesting import Nesting
 from wsloop._loop.signals import Signals
-from wsloop._loop.steps import AT_HOME, ON_WORKERS
-from wsloop._loop.turns import Turns
+from wsloop._loop.turns import Turns, TurnsWanted
+from wsloop._modes.runtime import Runtime, require_coroutine
+from wsloop._modes.steps import AT_HOME, ON_WORKERS
+from wsloop._native.host import register_at_fork
+
+if sys.platform == "win32":
+    from wsloop._io.proactor import Endpoints
+else:
+    from wsloop._io.endpoints import Endpoints
+
+if TYPE_CHECKING:
+    StockLoop = asyncio.SelectorEventLoop
+else:
+    StockLoop = compat.StockLoop
 
 T = TypeVar("T")
 
-_stock: Any = asyncio.SelectorEventLoop  # Its private names have no type stubs.
 _open_loops: weakref.WeakSet[BaseLoop] = weakref.WeakSet()
 
 
-class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ignore[misc]
+class BaseLoop(  # type: ignore[misc]
+    Core, Endpoints, Signals, Internals, Nesting, StockLoop
+):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
@@ -44,14 +60,10 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
             context: Context | None = None,
         ) -> asyncio.Task[T]: ...
 
-    _on_creation: ClassVar[Callable[[Any], None] | None] = None  # For --stats.
-    # Keeps nest_asyncio from putting its own turns in place of ours, which would run nothing.
-    # Libraries apply it just in case, and only a run that really nests need fail.
-    _nest_patched = True
-
     # CPython stops specialising method calls on an object whose dict has 30 entries, and
     # asyncio's own attributes take 24.
     __slots__ = (
+        "_adopted_timers",
         "_hears_signals",
         "_instruments",
         "_joins_threads",
@@ -69,6 +81,7 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
         self._options = _options.parse(options)
         self._runtime: Runtime | None = None
         self._time_is_replaced = False
+        self._adopted_timers = {}  # A dict locks for itself.
         self._last_sockname = None  # Guarded by the loop lock.
         self._joins_threads = False  # Likewise. A paused clock must not jump to the timeout.
         # These three belong to the thread that runs the loop.
@@ -84,39 +97,56 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
             self._pool = Pool(
                 home, self._options.max_blocking_threads, self._options.thread_keep_alive
             )
-            if self._options.parallel is not False:
+            self._turns.sleep_with = green.sleeper()
+            if self._options.parallel is not False and green.allows_workers(self._options):
                 self._runtime = Runtime(home, self._turns, self._options)
                 self._steps = self._runtime.steps
+                self._driver.service = self._runtime.service
             self._instruments = Instruments(self._options, self._runtime)
-            _stock.__init__(self, self._driver)
+            if sys.platform == "win32":
+                self._init_proactor(Selector(self))
+            else:
+                compat.StockLoop.__init__(self, Selector(self))
+            self._ready = Ready(home)
+            if self._runtime is not None:
+                self._runtime.activate()
         except BaseException:
             self._closed = True
+            if self._runtime is not None:
+                self._runtime.close_worker_loops()
+            if getattr(self, "_ssock", None) is not None:
+                self._close_self_pipe()
             self._release_parts()
             raise
         self._follow_time_method()
+        self._follow_timer_method()
         _open_loops.add(self)
-        if WSLoop._on_creation is not None:
-            WSLoop._on_creation(self)
+        _lifecycle.created(self)
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
         if name == "time":
             self._follow_time_method()
         elif name == "_task_factory":
-            self._follow_task_class()
+            self._follow_task_factory()
+        elif name == "call_at":
+            self._follow_timer_method()
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
         if name == "time":
             self._follow_time_method()
+        elif name == "call_at":
+            self._follow_timer_method()
 
-    def _follow_task_class(self) -> None:
-        """Debuggers and tests put a class of their own in place of asyncio.Task."""
-        self._plain_tasks = (
-            self._task_factory is None
-            and asyncio.tasks.Task is _compat.Task
-            and not self._instruments.watches_tasks
-        )
+    def _follow_task_factory(self) -> None:
+        has_serial_tasks = self._runtime is not None and self._runtime.has_serial_tasks
+        is_watched = has_serial_tasks or self._instruments.watches_tasks
+        self._plain_tasks = self._task_factory is None and not is_watched
+
+    def _follow_timer_method(self) -> None:
+        own = self.call_at == _own_call_at.__get__(self)
+        self._plain_timers = own and not self._lends_timers()
 
     def _follow_time_method(self) -> None:
         """Timers obey a `time` that a subclass or a test has replaced, as asyncio's do."""
@@ -126,35 +156,46 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
     # Running and closing
 
     def _run_once(self) -> None:
-        """asyncio calls this until the loop is stopped; here one call does it all."""
+        """asyncio calls this until the loop is stopped. Unless a tool counts on a call for each
+        turn, one call does it all.
+        """
         lock, runtime = self._home.lock, self._runtime
         if runtime is not None:
             runtime.check_usable()
+        if self._run_began is not None and self._home.join():
+            self._take_nested_turn()  # A callback pumps the loop.
+            return
         if not lock.unshelve():
             raise RuntimeError("This event loop is already running")
         try:
             self._run_began = time.monotonic()
-            self._follow_task_class()
-            if runtime is not None and (runtime.started or runtime.relay is not None):
+            _lifecycle.started(self)
+            self._follow_task_factory()
+            patches.sweep()
+            if runtime is not None and (runtime.started or runtime.whole_app):
                 self._hear_signals()
-            relay = runtime.relay if runtime else None
-            (relay or self._turns).run()
+            with runtime.on_calling_thread() if runtime else contextlib.nullcontext():
+                if self._turns_are_watched(BaseLoop._run_once):
+                    self._take_turn_as_asyncio()
+                else:
+                    self._take_timers_back()
+                    ((runtime and runtime.loop_strand) or self._turns).run()
+        except TurnsWanted:
+            pass
         except KeyboardInterrupt:
             if runtime is not None:
                 runtime.interrupt_long_steps()
             raise
         finally:
             lock.shelve()
-            if runtime is not None and runtime.planner is not None:
-                runtime.planner.pause()
             if self._run_began is not None:
                 self._seconds_run += time.monotonic() - self._run_began
             self._run_began = None
             self._stop_hearing_signals()
 
     def run_until_complete(self, future: Awaitable[T] | Generator[Any, None, T]) -> T:
-        if self._runtime is None or self._runtime.relay is None:
-            return super().run_until_complete(future)
+        if self._runtime is None or not self._runtime.whole_app or self._nests():
+            return cast(T, super().run_until_complete(future))
         # In whole-app mode, this one task stays on the calling thread.
         self._check_closed()
         self._check_running()
@@ -187,10 +228,12 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
         finally:
             super().close()
             self._release_parts()
+            _lifecycle.closed(self)
 
     def _release_parts(self) -> None:
         self._home.call_from_outside(self._home.clear, ())
         self._home.inbox.close()
+        self._adopted_timers.clear()
         if self._pool is not None:
             self._pool.close()
         if self._driver is not None:
@@ -202,23 +245,24 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
             return
         self._home.inbox.after_fork()
         self._home.lock.after_fork()
+        self._renew_signal_sockets()
         self._driver.after_fork()
         self._pool.forget_threads()
         if self._runtime is not None and self._runtime.after_fork():
-            self._runtime = self._steps = None
+            self._runtime = self._steps = self._driver.service = None
 
     def _check_thread(self) -> None:
         if not self._home.join() and threading.get_ident() not in self._spawning_threads:
-            _stock._check_thread(self)
+            compat.StockLoop._check_thread(self)
 
     # Tasks
 
-    if (3, 12) <= sys.version_info < (3, 14):
+    if sys.version_info >= (3, 12):
 
         def is_running(self) -> bool:
             """Libraries build eager Tasks directly here. One starts lazily if this says no."""
             runtime = self._runtime
-            if runtime is not None and runtime.relay is not None:
+            if runtime is not None and runtime.defers_eager_tasks:
                 caller = sys._getframe().f_back
                 if caller and passes_eager_start(caller) and runtime.is_library(caller):
                     return False
@@ -226,17 +270,16 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
 
     def _create_task_slowly(self, coro: Any, **options: Any) -> Any:
         runtime = self._runtime
-        whole_app = runtime is not None and runtime.relay is not None
+        whole_app = runtime is not None and runtime.whole_app
         if runtime and whole_app and options.get("eager_start") and _called_by_library(runtime):
             del options["eager_start"]  # An eager step could never drop the lock.
+        if runtime and whole_app:
+            runtime.steps.prepare_task(options.get("context"))
         task = super().create_task(coro, **options)
         if self._debug and self._task_factory is None and task._source_traceback:  # type: ignore[attr-defined]
             del task._source_traceback[-1]  # type: ignore[attr-defined]
-        if runtime and whole_app and asyncio.current_task(self) in runtime.serial_tasks:
-            runtime.steps.move(task, AT_HOME)
-            runtime.serial_tasks.add(task)
-            task.add_done_callback(runtime.steps.forget)
-            task.add_done_callback(runtime.serial_tasks.discard)
+        if runtime:
+            runtime.task_created(task)
         if self._instruments.watches_tasks:
             self._instruments.task_spawned(task)
         try:
@@ -250,7 +293,7 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
             return self.create_task(coro, name=name, context=context)
         self._spawning_threads.add(threading.get_ident())
         try:
-            task = _compat.Task(coro, loop=self, name=name, context=context)
+            task = compat.Task(coro, loop=self, name=name, context=context)
         finally:
             self._spawning_threads.discard(threading.get_ident())
         if self._instruments.watches_tasks:
@@ -264,6 +307,10 @@ class BaseLoop(Core, Endpoints, Signals, asyncio.SelectorEventLoop):  # type: ig
     # The blocking pool
 
     def _run_in_executor_slowly(self, executor: Any, func: Callable[..., T], *args: Any) -> Any:
+        if executor is None and self._default_executor is None and not patches.pool_is_unpatched():
+            self._check_closed()
+            self._check_default_executor()
+            self._default_executor = executor_for(self._pool, self._options.max_blocking_threads)
         if executor is not None or self._default_executor is not None:
             return super().run_in_executor(executor, func, *args)
         self._check_closed()
@@ -311,4 +358,5 @@ def _after_fork_in_child() -> None:
 
 add_fast_methods(WSLoop)
 _own_time: Any = vars(WSLoop)["time"]
-os.register_at_fork(after_in_child=_after_fork_in_child)
+_own_call_at: Any = vars(WSLoop)["call_at"]
+register_at_fork(after_in_child=_after_fork_in_child)

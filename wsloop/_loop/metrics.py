@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from wsloop._scheduler.stats import BUCKET_BOUNDS, Counter
@@ -68,6 +68,8 @@ class Metrics:
     loop_lock_wait_duration: float
     loop_lock_share: float
     """The share of the time that the loop has run in which some thread held the loop lock."""
+    loop_lock_held_by_package: dict[str, float] = field(default_factory=dict, hash=False)
+    """Empty without the `stats` option."""
     workers: tuple[WorkerMetrics, ...]
 
     def as_dict(self) -> dict[str, Any]:
@@ -126,6 +128,8 @@ def measure(loop: Any) -> Metrics:
     held, waited = loop._home.lock.totals()
     seconds_run = loop._seconds_run + (0 if began is None else time.monotonic() - began)
     workers = tuple(map(_measure_worker, runtime.workers)) if runtime else ()
+    packages = {} if loop._home.lock_times is None else loop._home.lock_times.by_package.copy()
+    pollers = [loop._driver, *(runtime.loops if runtime else ())]
     return Metrics(
         num_workers=len(workers),
         num_alive_tasks=len(asyncio.all_tasks(loop)),
@@ -134,11 +138,12 @@ def measure(loop: Any) -> Metrics:
         spawned_tasks_count=runtime.steps.spawned_count() if runtime else 0,
         remote_schedule_count=runtime.shared.remote_schedule_count() if runtime else 0,
         budget_forced_yield_count=loop._instruments.forced_yields.value(),
-        io_driver_fd_registered_count=loop._driver.registered,
-        io_driver_fd_deregistered_count=loop._driver.deregistered,
-        io_driver_ready_count=loop._driver.ready_count,
+        io_driver_fd_registered_count=sum(poller.registered for poller in pollers),
+        io_driver_fd_deregistered_count=sum(poller.deregistered for poller in pollers),
+        io_driver_ready_count=sum(poller.ready_count for poller in pollers),
         loop_lock_held_duration=held,
         loop_lock_wait_duration=waited,
         loop_lock_share=min(held / seconds_run, 1.0) if seconds_run else 0.0,
+        loop_lock_held_by_package=packages,
         workers=workers,
     )

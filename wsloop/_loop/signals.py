@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
+import _socket
+import os
 import signal
 import threading
 from typing import TYPE_CHECKING, Any
 
+from wsloop._cpython.compat import StockLoop
 from wsloop._guard.thread import stepping_thread
-
-_stock: Any = asyncio.SelectorEventLoop  # Its private names have no type stubs.
 
 
 class Signals:
@@ -28,14 +28,26 @@ class Signals:
     def _write_to_self(self) -> None:
         self._home.inbox.wake()
 
+    def _renew_signal_sockets(self) -> None:
+        """In a forked child, which would else read the parent's signals. The numbers stay."""
+        old = {self._ssock.fileno(), self._csock.fileno()}
+        for descriptor in old:
+            os.close(descriptor)  # First, as the process may be at its limit.
+        new = {end.detach() for end in _socket.socketpair()}  # `socket` may be patched to refuse.
+        for source, target in zip(new - old, old - new, strict=True):
+            os.dup2(source, target, inheritable=False)
+            os.close(source)
+        for descriptor in old:
+            os.set_blocking(descriptor, False)
+
     def add_signal_handler(self, sig: Any, callback: Any, *args: Any) -> None:
         self._require_calling_thread("add_signal_handler")
-        _stock.add_signal_handler(self, sig, callback, *args)
+        StockLoop.add_signal_handler(self, sig, callback, *args)
         self._turns.polls_for_signals = True
 
     def remove_signal_handler(self, sig: Any) -> bool:
         self._require_calling_thread("remove_signal_handler")
-        removed: bool = _stock.remove_signal_handler(self, sig)
+        removed: bool = StockLoop.remove_signal_handler(self, sig)
         self._turns.polls_for_signals = bool(self._signal_handlers)
         if self._hears_signals:
             self._hear_signals()
@@ -49,7 +61,7 @@ class Signals:
             )
 
     def _workers_started(self) -> None:
-        if self._runtime is not None and self._runtime.relay is None:
+        if self._runtime is not None and not self._runtime.whole_app:
             self.call_soon_threadsafe(self._hear_signals)
 
     def _hear_signals(self) -> None:
@@ -69,6 +81,9 @@ class Signals:
         self._hears_signals = False
 
     def _process_self_data(self, data: bytes) -> None:
-        _stock._process_self_data(self, data)
-        if self._runtime is not None and self._runtime.relay is not None:
-            self._runtime.relay.home_parker.wake()
+        StockLoop._process_self_data(self, data)
+        self._wake_calling_thread()
+
+    def _wake_calling_thread(self) -> None:
+        if self._runtime is not None and self._runtime.loop_strand is not None:
+            self._runtime.loop_strand.home_parker.wake()

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
 import time
 import traceback
 
+from wsloop._cpython.compat import current_frames
+
 REPORT_AFTER_SECONDS = 10.0
+REMEDY = "do not log or call asyncio or an async library while you hold a thread lock"
 
 
 class Watchdog:
@@ -16,21 +18,37 @@ class Watchdog:
 
     def __init__(self) -> None:
         self._reported_at = float("-inf")
+        self._reported_a_cycle = False
 
     def __call__(self, holder: int, seconds: float) -> None:
         now = time.monotonic()
         if seconds < REPORT_AFTER_SECONDS or self._reported_at > now - seconds:
             return
         self._reported_at = now
-        frames = sys._current_frames()
-        lines = [
-            f"wsloop: a thread has waited {seconds:.0f} s for the loop lock. Either its holder is "
-            "blocking, or the two have deadlocked over a thread lock; do not call asyncio or an "
-            "async library while holding one.\n"
-        ]
-        for role, ident in (("holding", holder), ("waiting for", threading.get_ident())):
-            lines.append(f"Thread {ident}, {role} the loop lock:\n")
-            if ident in frames:
-                lines += traceback.format_stack(frames[ident])
-        # Not through logging or sys.stderr: their locks may be part of the deadlock.
-        os.write(2, "".join(lines).encode(errors="replace"))
+        _report(
+            f"a thread has waited {seconds:.0f} s for the loop lock. Either its holder is "
+            f"blocking, or the two have deadlocked; {REMEDY} or a transaction, or do all of that "
+            "under @wsloop.serial.",
+            holder,
+        )
+
+    def cycle_found(self, holder: int) -> None:
+        if not self._reported_a_cycle:
+            self._reported_a_cycle = True
+            _report(
+                "the holder of the loop lock waits for a thread lock, whose owner waits for the "
+                "loop lock. The owner goes ahead, in the middle of the holder's step. To keep "
+                f"steps whole, {REMEDY}.",
+                holder,
+            )
+
+
+def _report(problem: str, holder: int) -> None:
+    frames = current_frames()
+    lines = [f"wsloop: {problem}\n"]
+    for role, ident in (("holding", holder), ("waiting for", threading.get_ident())):
+        lines.append(f"Thread {ident}, {role} the loop lock:\n")
+        if ident in frames:
+            lines += traceback.format_stack(frames[ident])
+    # Not through logging or sys.stderr: their locks may be part of the deadlock.
+    os.write(2, "".join(lines).encode(errors="replace"))

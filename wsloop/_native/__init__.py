@@ -1,1 +1,1 @@
-"""C helpers for the compiled modules. Each has a .h, a .pxd for Cython and a .pyi for mypy."""
+"""C helpers for the operating system. Each has a .h, a .pxd for Cython and a .pyi for mypy."""

@@ -1,27 +1,30 @@
 from libc.stdint cimport uint64_t
 
-cdef extern from "io.h" nogil:
+cdef extern from "polling.h" nogil:
     const int READABLE "WS_READABLE"
     const int WRITABLE "WS_WRITABLE"
     const int EINTR
-    ctypedef struct epoll_events "ws_epoll_events":
+    const char *QUEUE_NAME "WS_QUEUE_NAME"
+    const int EVENTS_PER_DESCRIPTOR "WS_EVENTS_PER_DESCRIPTOR"
+    ctypedef struct queue_events "ws_queue_events":
         pass
-    cdef struct pollfd:
+    ctypedef struct packet "ws_packet":
         pass
-    ctypedef pollfd *poll_entries "struct pollfd *"
 
     void ring_bell "ws_ring_bell"(int fd)
 
-    int epoll_wait "ws_epoll_wait"(int epoll, epoll_events events, int timeout_ms)
-    int epoll_update "ws_epoll_update"(int epoll, int fd, int before, int after, uint64_t token)
-    int epoll_mask "ws_epoll_mask"(epoll_events events, int index)
-    uint64_t epoll_token "ws_epoll_token"(epoll_events events, int index)
+    int queue_open "ws_queue_open"()
+    int queue_owner "ws_queue_owner"()
+    void queue_close "ws_queue_close"(int queue)
+    int queue_add_bell "ws_queue_add_bell"(int queue, int fd)
+    Py_ssize_t queue_event_size "ws_queue_event_size"()
+    int queue_wait "ws_queue_wait"(int queue, queue_events events, int room, int timeout_ms)
+    int queue_update "ws_queue_update"(int queue, int fd, int before, int after, uint64_t token)
+    int queue_mask "ws_queue_mask"(queue_events events, int index)
+    uint64_t queue_token "ws_queue_token"(queue_events events, int index)
 
-    Py_ssize_t poll_entry_size "ws_poll_entry_size"()
-    void poll_set "ws_poll_set"(poll_entries entries, int index, int fd, int mask)
-    int poll_wait "ws_poll_wait"(poll_entries entries, int count, int timeout_ms)
-    bint poll_is_closed "ws_poll_is_closed"(poll_entries entries, int index)
-    int poll_mask "ws_poll_mask"(poll_entries entries, int index)
+    int port_wait "ws_port_wait"(int port, packet place, int timeout_ms)
 
-cdef extern from "io.h":
-    poll_entries as_poll_entries "ws_poll_entries"(object storage)
+cdef extern from "polling.h":
+    queue_events as_queue_events "ws_as_queue_events"(object storage)
+    object take_packet "ws_take_packet"(packet place)

@@ -3,50 +3,32 @@
 #ifndef WSLOOP_SYSTEM_H
 #define WSLOOP_SYSTEM_H
 
-#include <Python.h>
-#include <pthread.h>
-#include <stdint.h>
-#include <time.h>
+#include "host.h"
+#include "compiler.h"
 
 /* Arrays of one decay to pointers, so Python syntax can pass a field by address. */
 typedef uint64_t ws_atomic[1];
-typedef pthread_mutex_t ws_mutex[1];
+typedef ws_lock ws_mutex[1];
 
 /* Sequentially consistent, except for peek (relaxed) and publish (release; partner: load). */
-static inline uint64_t ws_load(uint64_t *cell)
-{
-    return __atomic_load_n(cell, __ATOMIC_SEQ_CST);
-}
-
-static inline uint64_t ws_peek(uint64_t *cell)
-{
-    return __atomic_load_n(cell, __ATOMIC_RELAXED);
-}
-
-static inline void ws_store(uint64_t *cell, uint64_t value)
-{
-    __atomic_store_n(cell, value, __ATOMIC_SEQ_CST);
-}
-
-static inline void ws_publish(uint64_t *cell, uint64_t value)
-{
-    __atomic_store_n(cell, value, __ATOMIC_RELEASE);
-}
+static inline uint64_t ws_load(uint64_t *cell) { return ws_ordered_load(cell); }
+static inline uint64_t ws_peek(uint64_t *cell) { return WS_READ(*cell); }
+static inline void ws_store(uint64_t *cell, uint64_t value) { ws_ordered_store(cell, value); }
+static inline void ws_publish(uint64_t *cell, uint64_t value) { ws_release(cell, value); }
 
 static inline uint64_t ws_exchange(uint64_t *cell, uint64_t value)
 {
-    return __atomic_exchange_n(cell, value, __ATOMIC_SEQ_CST);
+    return ws_ordered_exchange(cell, value);
 }
 
 static inline uint64_t ws_fetch_add(uint64_t *cell, int64_t amount)
 {
-    return __atomic_fetch_add(cell, (uint64_t)amount, __ATOMIC_SEQ_CST);
+    return ws_ordered_add(cell, (uint64_t)amount);
 }
 
 static inline int ws_compare_and_swap(uint64_t *cell, uint64_t expected, uint64_t value)
 {
-    return __atomic_compare_exchange_n(cell, &expected, value, 0, __ATOMIC_SEQ_CST,
-                                       __ATOMIC_SEQ_CST);
+    return ws_ordered_swap_if(cell, expected, value);
 }
 
 /* For a cell that threads touch only while they have a thread state. A GIL makes that atomic. */
@@ -65,52 +47,43 @@ static inline int ws_swap_attached(uint64_t *cell, uint64_t expected, uint64_t v
 /* Adds to a statistic that has one writer and any number of readers. */
 static inline void ws_count(uint64_t *cell, uint64_t amount)
 {
-    __atomic_store_n(cell, __atomic_load_n(cell, __ATOMIC_RELAXED) + amount, __ATOMIC_RELAXED);
-}
-
-static inline void ws_pause(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
+    WS_WRITE(*cell, WS_READ(*cell) + amount);
 }
 
 /* A mutex guards a few instructions that run no Python code. Yet any allocation or decref can
    make its holder give up the GIL, or wait for a collection that in turn waits for every attached
    thread. So a waiter detaches, and owns nothing meanwhile, as it may never return at exit. */
-static __attribute__((noinline, unused)) void ws_mutex_wait(pthread_mutex_t *mutex)
+static WS_OUT_OF_LINE void ws_mutex_wait(ws_lock *mutex)
 {
     do {
         for (int spins = 0; spins < 64; spins++) {
             ws_pause();
-            if (pthread_mutex_trylock(mutex) == 0)
+            if (ws_lock_try(mutex))
                 return;
         }
         Py_BEGIN_ALLOW_THREADS
-        pthread_mutex_lock(mutex);
-        pthread_mutex_unlock(mutex);
+        ws_lock_take(mutex);
+        ws_lock_give(mutex);
         Py_END_ALLOW_THREADS
-    } while (pthread_mutex_trylock(mutex) != 0);
+    } while (!ws_lock_try(mutex));
 }
 
 /* Needs a thread state. */
-static inline void ws_mutex_lock(pthread_mutex_t *mutex)
+static inline void ws_mutex_lock(ws_lock *mutex)
 {
-    if (pthread_mutex_trylock(mutex) != 0)
+    if (!ws_lock_try(mutex))
         ws_mutex_wait(mutex);
 }
 
-static inline void ws_mutex_init(pthread_mutex_t *mutex) { pthread_mutex_init(mutex, NULL); }
-static inline void ws_mutex_unlock(pthread_mutex_t *mutex) { pthread_mutex_unlock(mutex); }
+static inline void ws_mutex_init(ws_lock *mutex) { ws_lock_init(mutex); }
+static inline void ws_mutex_unlock(ws_lock *mutex) { ws_lock_give(mutex); }
 
 /* Before a retry, when a collision is too rare to deserve a queue. Needs a thread state, and
    detaches for the same reason as a mutex's waiter. */
 static inline void ws_back_off(void)
 {
     Py_BEGIN_ALLOW_THREADS
-    nanosleep(&(struct timespec){.tv_nsec = 10000}, NULL);
+    ws_nap();
     Py_END_ALLOW_THREADS
 }
 
@@ -132,30 +105,6 @@ static inline int ws_semaphore_wait(PyThread_type_lock semaphore, int64_t timeou
     return PyThread_acquire_lock_timed(semaphore, micros, 1) == PY_LOCK_ACQUIRED;
 }
 
-/* Equal to threading.get_ident(). */
-static inline uint64_t ws_thread_id(void)
-{
-#if defined(__GLIBC__) && defined(__x86_64__)
-    uint64_t self; /* glibc keeps pthread_self() here; the call would cost more than the load. */
-    __asm__("mov %%fs:16, %0" : "=r"(self));
-    return self;
-#else
-    return (uint64_t)(uintptr_t)pthread_self();
-#endif
-}
-
-/* The clock of time.monotonic(). */
-static inline int64_t ws_monotonic_ns(void)
-{
-#ifdef __APPLE__
-    return (int64_t)clock_gettime_nsec_np(CLOCK_UPTIME_RAW);
-#else
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-#endif
-}
-
 static inline void ws_spin_until(int64_t deadline_ns)
 {
     do {
@@ -163,11 +112,8 @@ static inline void ws_spin_until(int64_t deadline_ns)
     } while (ws_monotonic_ns() < deadline_ns);
 }
 
-#define ws_lowest_bit(bits) __builtin_ctzll(bits)
-#define ws_highest_bit(bits) (63 - __builtin_clzll(bits))
-
 /* One cell for each thread, private to the extension module that uses it. */
-static __thread uint64_t ws_thread_cell __attribute__((unused));
+static WS_THREAD_LOCAL uint64_t ws_thread_cell;
 #define ws_get_thread_cell() (ws_thread_cell)
 #define ws_set_thread_cell(value) ((void)(ws_thread_cell = (value)))
 

@@ -1,6 +1,6 @@
 cimport cython
 
-from wsloop._native.objects cimport *
+from wsloop._cpython.objects cimport *
 from wsloop._native.system cimport *
 from wsloop._scheduler.injector cimport Injector
 
@@ -16,6 +16,7 @@ cdef class Deque:
 
     cpdef uint64_t size(self) noexcept
     cdef uint64_t room(self) noexcept
+    cdef bint push_if_room(self, job) noexcept
     cpdef bint push(self, job, Injector injector) except -1
     @cython.locals(offset=uint64_t)
     cdef int overflow(self, uint64_t tail, job, Injector injector) except -1

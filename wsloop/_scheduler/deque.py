@@ -12,7 +12,7 @@ import cython
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._native.objects import from_raw, into_raw
+    from wsloop._cpython.objects import from_raw, into_raw
     from wsloop._native.system import atomic, compare_and_swap, load, peek, store
     from wsloop._scheduler.injector import Injector
 
@@ -55,6 +55,16 @@ class Deque:
         """Owner only."""
         return self.capacity - ((peek(self.tail) - (load(self.head) >> 32)) & LOW)
 
+    def push_if_room(self, job: object) -> bool:
+        """Owner only. Unlike `push`, it counts no reference to what all workers share."""
+        if not self.room():
+            return False
+        tail = peek(self.tail)
+        self.slots[tail & (self.capacity - 1)] = into_raw(job)
+        # Not just a release: the load in Idle.notify_one must not pass it.
+        store(self.tail, (tail + 1) & LOW)
+        return True
+
     def push(self, job: object, injector: Injector) -> bool:
         """Owner only. Return True if the newest half of the ring overflowed to the injector."""
         tail = peek(self.tail)
@@ -62,9 +72,7 @@ class Deque:
             head = load(self.head)
             steal = head >> 32
             if (tail - steal) & LOW < self.capacity:
-                self.slots[tail & (self.capacity - 1)] = into_raw(job)
-                # Not just a release: the load in Idle.notify_one must not pass it.
-                store(self.tail, (tail + 1) & LOW)
+                self.push_if_room(job)
                 return False
             if steal != head & LOW:
                 injector.push(job)  # A thief is making room already.

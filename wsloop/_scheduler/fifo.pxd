@@ -1,6 +1,6 @@
 cimport cython
 
-from wsloop._native.objects cimport *
+from wsloop._cpython.objects cimport *
 
 @cython.final
 cdef class Fifo:

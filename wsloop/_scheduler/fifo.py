@@ -7,7 +7,7 @@ import cython
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._native.objects import list_get, list_push, list_size, list_swap
+    from wsloop._cpython.objects import list_get, list_push, list_size, list_swap
 
 
 class Fifo:

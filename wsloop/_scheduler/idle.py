@@ -11,7 +11,7 @@ from __future__ import annotations
 import cython
 
 if not cython.compiled:
-    from wsloop._native.objects import list_get, list_pop, list_push, list_size, list_swap
+    from wsloop._cpython.objects import list_get, list_pop, list_push, list_size, list_swap
     from wsloop._native.system import (
         atomic,
         fetch_add,

@@ -26,7 +26,7 @@ class Injector:
         guard: mutex  # Guards jobs and closed.
         jobs: Fifo
         closed: bool
-        length: atomic  # Written under guard; read without it.
+        length: atomic  # Written under guard; read without it. Partner: see `unlock`.
 
     def __init__(self) -> None:
         mutex_init(self.guard)

@@ -7,6 +7,9 @@ queue at a gate, so only one of them watches the lock.
 
 While the loop is stopped the lock is *shelved*: locked with no holder. Workers cannot have it,
 but any thread may borrow it for one call.
+
+A waiter that knows the holder to be blocked on a lock of the waiter's own may *overtake* it: the
+lock stays locked, with that waiter for its holder, until it is handed back.
 """
 
 from __future__ import annotations
@@ -16,8 +19,8 @@ import cython
 if not cython.compiled:
     from collections.abc import Callable
 
-    from wsloop._native.interrupts import raise_in_thread
-    from wsloop._native.objects import check_signals
+    from wsloop._cpython.interrupts import raise_in_thread
+    from wsloop._cpython.objects import check_signals
     from wsloop._native.system import (
         atomic,
         back_off,
@@ -48,6 +51,7 @@ NOBODY = 0
 SHELVED = 1
 
 LOOK_AGAIN_NS = 700
+BARGE_NS = 10_000
 SPIN_NS = 40_000
 CHECK_IN_NS = 250_000_000
 LONG_WAIT_NS = 1_000_000_000
@@ -67,6 +71,8 @@ class LoopLock:
         # Set from shelve to unshelve, when any holder is only a borrower. It hands nothing over:
         # a borrower that reads it late tries again, or queues its call.
         stopped: atomic
+        # Set while a stop waits for the steps under way: no other may begin. Written by the holder.
+        stopping: atomic
         gate: semaphore
         waiter: Parker  # Used by whoever is through the gate.
         acquired_ns: atomic  # This and the two totals: statistics, written by the holder.
@@ -94,17 +100,38 @@ class LoopLock:
 
     def acquire(self, now_ns: int, patience_ns: int) -> int:
         """Never raises: callers are often between a task's instructions, with nowhere to go."""
+        if self.try_acquire(now_ns):
+            return now_ns
+        stalled_since = now_ns
+        while not self.acquire_within(now_ns, patience_ns, CHECK_IN_NS):
+            stalled_since = self.still_waiting(stalled_since)
+        return peek(self.acquired_ns)
+
+    def try_acquire(self, now_ns: int) -> bool:
         word = peek(self.word)
         if word & (LOCKED | RESERVED) or not compare_and_swap(
             self.word, word, word + TURN + LOCKED
         ):
-            began = now_ns
-            self.wait(began, patience_ns)
-            now_ns = monotonic_ns()
-            count(self.waited_ns, now_ns - began)
+            return False
         publish(self.holder, thread_id())
         publish(self.acquired_ns, now_ns)
-        return now_ns
+        return True
+
+    def acquire_within(self, began_ns: int, patience_ns: int, limit_ns: int) -> bool:
+        """Give up when one holder has kept it for about `limit_ns`."""
+        acquired = False
+        with cython.nogil:
+            acquired = not patience_ns and self.barge()
+            if not acquired and semaphore_wait(self.gate, limit_ns):
+                acquired = self.contend(monotonic_ns() + patience_ns, limit_ns)
+                # Also after a timeout: the caller may run code that waits for the lock.
+                semaphore_post(self.gate)
+        if acquired:
+            now_ns = monotonic_ns()
+            count(self.waited_ns, now_ns - began_ns)
+            publish(self.holder, thread_id())
+            publish(self.acquired_ns, now_ns)
+        return acquired
 
     def acquire_now(self) -> None:
         self.acquire(monotonic_ns(), 0)
@@ -118,21 +145,19 @@ class LoopLock:
             self.waiter.unpark()
         return now_ns
 
-    def wait(self, began_ns: int, patience_ns: int) -> None:
-        while True:
-            acquired = False
-            with cython.nogil:
-                if semaphore_wait(self.gate, CHECK_IN_NS):
-                    acquired = self.contend(monotonic_ns() + patience_ns)
-                    # Also after a timeout: the check-in may run code that waits for the lock.
-                    semaphore_post(self.gate)
-            if acquired:
-                return
-            holder = peek(self.holder)
-            if holder == NOBODY or peek(self.stopped):
-                began_ns = monotonic_ns()
-            elif monotonic_ns() - began_ns >= LONG_WAIT_NS:
-                self.check_in(holder, (monotonic_ns() - began_ns) / 1e9)
+    def running_holder(self) -> int:
+        """The holder's thread id, or 0 if there is none or the loop is stopped."""
+        holder = peek(self.holder)
+        return NOBODY if holder == SHELVED or peek(self.stopped) else holder
+
+    def still_waiting(self, since_ns: int) -> int:
+        """Return when the present stall began."""
+        holder = self.running_holder()
+        if holder == NOBODY:
+            return monotonic_ns()
+        if monotonic_ns() - since_ns >= LONG_WAIT_NS:
+            self.check_in(holder, (monotonic_ns() - since_ns) / 1e9)
+        return since_ns
 
     def check_in(self, holder: int, seconds: float) -> None:
         try:
@@ -141,13 +166,26 @@ class LoopLock:
                 self.on_long_wait(holder, seconds)
         except BaseException as error:
             # In asyncio, the code that hogs the loop would have been the one interrupted.
-            # Nothing may escape: `wait` would return without the lock.
+            # Nothing may escape: the waiter would go on without the lock.
             try:
                 raise_in_thread(holder, class_that_raises(error))
             except BaseException:
                 raise_in_thread(holder, type(error))
 
-    def contend(self, impatient_at: int) -> bool:
+    def barge(self) -> bool:
+        """Wait a moment outside the gate. With more threads than cores, one that sleeps at it
+        is woken too late, and the others pile up behind it."""
+        give_up_at = monotonic_ns() + BARGE_NS
+        while monotonic_ns() < give_up_at:
+            word = peek(self.word)
+            if not word & (LOCKED | RESERVED) and compare_and_swap(
+                self.word, word, word + TURN + LOCKED
+            ):
+                return True
+            spin_until(0)
+        return False
+
+    def contend(self, impatient_at: int, limit_ns: int) -> bool:
         """Return False when it is time to check in."""
         spin_end = monotonic_ns() + SPIN_NS
         previous = first = load(self.word)
@@ -166,7 +204,7 @@ class LoopLock:
                     # It changes hands too often for a wake-up at each release.
                     self.waiter.park(impatient_at - now, 0)
                 elif word & LOCKED and compare_and_swap(self.word, word, word | SLEEPER):
-                    limit = CHECK_IN_NS if word & RESERVED else impatient_at - now
+                    limit = limit_ns if word & RESERVED else impatient_at - now
                     woken = self.waiter.park(limit, 0)
                     self.clear(SLEEPER)
                     if not woken and word & RESERVED:
@@ -180,6 +218,13 @@ class LoopLock:
     def clear(self, flag: int) -> None:
         """Only the waiter sets or clears its flags, so it knows that this one is set."""
         fetch_add(self.word, -flag)
+
+    def overtake(self, holder: int) -> bool:
+        return compare_and_swap(self.holder, holder, thread_id())
+
+    def hand_back(self, holder: int) -> None:
+        """If a signal has broken the holder's wait, it may have gone on and released the lock."""
+        compare_and_swap(self.holder, thread_id(), holder)
 
     def borrow(self) -> bool:
         """Hold the shelved lock for one call. Return False if the loop is running."""

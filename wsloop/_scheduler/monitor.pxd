@@ -4,13 +4,13 @@ from wsloop._native.system cimport *
 from wsloop._scheduler.shared cimport Shared
 from wsloop._scheduler.worker cimport FORESEEN, Worker
 
-cdef int64_t TICK_NS, LASTING_NS, REPEAT_NS, NEVER
+cdef int64_t TICK_NS, LASTING_NS, REPEAT_NS, REACTOR_TICK_NS, NEVER
 
 @cython.final
-cdef class Watch:
+cdef class Probe:
     cdef Worker worker
-    cdef Watch rest
-    cdef int64_t began, due
+    cdef Probe rest
+    cdef int64_t began, due, tick_ns, lasting_ns, repeat_ns
 
     @cython.locals(began=int64_t)
     cdef int64_t earliest_due(self) noexcept nogil
@@ -18,8 +18,8 @@ cdef class Watch:
 @cython.final
 cdef class Monitor:
     cdef Shared shared
-    cdef Watch first
+    cdef Probe first
 
-    @cython.locals(watch=Watch)
+    @cython.locals(probe=Probe)
     cpdef list next_stalls(self)
     cdef int64_t wait(self) noexcept nogil

@@ -18,28 +18,38 @@ if not cython.compiled:
 TICK_NS = 1_000_000
 LASTING_NS = 10_000_000
 REPEAT_NS = 1_000_000_000
+# All three, for a worker with a reactor: its sockets and timers wait for each visit.
+REACTOR_TICK_NS = 4_000_000
 NEVER = 2**63 - 1
 
 
-class Watch:
+class Probe:
     """The monitor's notes on one worker. A chain, because a list cannot be read without the GIL."""
 
     if not cython.compiled:
         worker: Worker
-        rest: Watch | None
+        rest: Probe | None
         began: int
         due: int
+        tick_ns: int
+        lasting_ns: int
+        repeat_ns: int
 
-    def __init__(self, worker: Worker, rest: Watch | None) -> None:
+    def __init__(self, worker: Worker, rest: Probe | None) -> None:
         self.worker = worker
         self.rest = rest
         self.due = NEVER
+        if self.worker.reactor is None:
+            self.tick_ns, self.lasting_ns, self.repeat_ns = TICK_NS, LASTING_NS, REPEAT_NS
+        else:
+            self.tick_ns = self.lasting_ns = self.repeat_ns = REACTOR_TICK_NS
 
     def earliest_due(self) -> int:
         began = load(self.worker.stretch_began)
         if began != self.began:
             self.began = began
-            self.due = began + (LASTING_NS if began & FORESEEN else TICK_NS) if began else NEVER
+            first_ns = self.lasting_ns if began & FORESEEN else self.tick_ns
+            self.due = began + first_ns if began else NEVER
         if self.rest is None:
             return self.due
         return min(self.due, self.rest.earliest_due())
@@ -50,13 +60,13 @@ class Monitor:
 
     if not cython.compiled:
         shared: Shared
-        first: Watch
+        first: Probe
 
     def __init__(self, shared: Shared, workers: list[Worker]) -> None:
         self.shared = shared
         first = None
         for worker in workers:
-            first = Watch(worker, first)
+            first = Probe(worker, first)
         assert first is not None
         self.first = first
 
@@ -65,13 +75,14 @@ class Monitor:
         with cython.nogil:
             now = self.wait()
         stalls = []
-        watch: Watch | None = self.first
-        while watch is not None and now:
-            if watch.due <= now:
-                age = now - watch.began
-                watch.due = watch.began + LASTING_NS if age < LASTING_NS else now + REPEAT_NS
-                stalls.append((watch.worker, age / 1e9))
-            watch = watch.rest
+        probe: Probe | None = self.first
+        while probe is not None and now:
+            if probe.due <= now:
+                age = now - probe.began
+                lasting = probe.began + probe.lasting_ns
+                probe.due = lasting if now < lasting else now + probe.repeat_ns
+                stalls.append((probe.worker, age / 1e9))
+            probe = probe.rest
         return stalls
 
     def wait(self) -> int:
@@ -82,6 +93,6 @@ class Monitor:
             if due <= now:
                 return now
             if not may_sleep:
-                due = min(due, now + TICK_NS)
+                due = min(due, now + self.first.tick_ns)
             self.shared.monitor_parker.park(-1 if due == NEVER else due - now, 0)
         return 0

@@ -5,10 +5,14 @@ from __future__ import annotations
 import cython
 
 if not cython.compiled:
+    from wsloop._native.io import ring_bell
     from wsloop._native.system import (
         atomic,
+        back_off,
         compare_and_swap,
         exchange,
+        fetch_add,
+        load,
         monotonic_ns,
         peek,
         semaphore,
@@ -17,11 +21,13 @@ if not cython.compiled:
         semaphore_post,
         semaphore_wait,
         spin_until,
+        store,
     )
 
 EMPTY = 0
 PARKED = 1
 NOTIFIED = 2
+POLLING = 3  # Asleep in a poller that listens to `bell`.
 
 
 class Parker:
@@ -30,6 +36,10 @@ class Parker:
     if not cython.compiled:
         state: atomic  # The exchange in unpark releases; partner: the exchange that ends park.
         sleep: semaphore  # Posted once by whoever turns PARKED into NOTIFIED.
+        # One more than a descriptor, or 0. A ringer counts itself and then loads the bell, while
+        # forget_bell clears it and then loads the count, so one of the two sees the other.
+        bell: atomic
+        ringers: atomic
 
     def __cinit__(self) -> None:
         self.sleep = semaphore_new()
@@ -59,9 +69,30 @@ class Parker:
         exchange(self.state, EMPTY)
         return True
 
+    def begin_polling(self, bell_fd: int) -> bool:
+        """Until `end_polling`, an unpark rings the bell. Return False if one has come already."""
+        store(self.bell, bell_fd + 1)
+        return compare_and_swap(self.state, EMPTY, POLLING)
+
+    def end_polling(self) -> None:
+        exchange(self.state, EMPTY)
+
+    def forget_bell(self) -> None:
+        """After this, the bell may be closed."""
+        store(self.bell, 0)
+        while load(self.ringers):
+            back_off()
+
     def unpark(self) -> None:
-        if exchange(self.state, NOTIFIED) == PARKED:
+        before = exchange(self.state, NOTIFIED)
+        if before == PARKED:
             semaphore_post(self.sleep)
+        elif before == POLLING:
+            fetch_add(self.ringers, 1)
+            bell = load(self.bell)
+            if bell:
+                ring_bell(bell - 1)
+            fetch_add(self.ringers, -1)
 
     def wake(self) -> None:
         """`unpark`, for code that is not compiled."""

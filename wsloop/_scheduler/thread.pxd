@@ -1,6 +1,6 @@
 cimport cython
 
-from wsloop._native.objects cimport *
+from wsloop._cpython.objects cimport *
 from wsloop._native.system cimport *
 from wsloop._scheduler.job cimport Job, Mailbox
 from wsloop._scheduler.shared cimport Shared
@@ -23,7 +23,7 @@ cdef class WorkerThread:
     cdef atomic lease
     cdef Worker worker
     cdef Stopwatch stopwatch
-    cdef bint stalled, in_stretch, keeps_wakes
+    cdef bint stalled, in_stretch, keeps_wakes, runs_as_spare
     cdef public int budget
     cdef public Py_ssize_t pins
 

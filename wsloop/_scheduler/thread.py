@@ -12,7 +12,7 @@ import cython
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._native.objects import address, borrow_raw, list_push
+    from wsloop._cpython.objects import address, borrow_raw, list_push
     from wsloop._native.system import (
         atomic,
         back_off,
@@ -87,6 +87,7 @@ class WorkerThread:
         in_stretch: bool
         stopwatch: Stopwatch
         keeps_wakes: bool  # False while the present job may run for long with no stretch.
+        runs_as_spare: bool  # Others read it after the mailbox, whose pop follows the write.
         budget: int
         pins: int
 
@@ -102,6 +103,7 @@ class WorkerThread:
 
     def detach(self) -> None:
         set_thread_cell(0)
+        self.mailbox.parker.forget_bell()
 
     def work(self, worker: Worker) -> None:
         """Run the worker until the scheduler closes, another thread takes it, or a job raises."""
@@ -128,14 +130,22 @@ class WorkerThread:
 
     def rest(self, timeout_ns: int) -> bool:
         """As a spare: run pinned jobs, then sleep. Return False on timeout."""
-        job: Job | None = self.mailbox.jobs.pop()
-        if job is not None:
-            self.budget = BUDGET
-            self.poll(job)
-            return True
+        self.runs_as_spare = True
+        try:
+            job: Job | None = self.mailbox.jobs.pop()
+            if job is not None:
+                self.budget = BUDGET
+                self.poll(job)
+                return True
+        finally:
+            self.runs_as_spare = False
         with cython.nogil:
             woken = self.mailbox.parker.park(timeout_ns, 0)
         return woken
+
+    def has_pinned_work(self) -> bool:
+        """Any thread: work that neither the shared queues nor the count of idle workers shows."""
+        return self.mailbox.jobs.size() != 0 or self.runs_as_spare
 
     def run_chain(self, worker: Worker, job: Job) -> int:
         """Poll a job, then the jobs that it hands on through the LIFO slot."""
@@ -168,14 +178,16 @@ class WorkerThread:
         if finished:
             job.transition_to_complete()
             return 0
-        deferred = job.deferred and job.pinned is None
+        deferred = job.deferred
         job.deferred = False
         if job.transition_to_idle():
             if deferred and self.worker is not None:
                 job.queued_ns = monotonic_ns() if self.shared.stamps_jobs else 0
                 list_push(self.worker.deferred, job)
-            else:
+            elif self.shared.stamps_jobs or job.pinned is not None:
                 enqueue(self.shared, job, False)
+            elif not self.schedule_locally(job, False):  # `enqueue` would count `shared`.
+                self.shared.inject(job)
         return 0
 
     def count_poll(self) -> None:
@@ -236,14 +248,18 @@ class WorkerThread:
         publish(self.lease, LENT)
 
     def expose_jobs(self) -> None:
-        """Any thread: let thieves reach what waits behind this thread's stretch."""
+        """Any thread: let thieves reach the jobs and events that wait behind this stretch."""
         worker = self.borrow_worker()
         if worker is not None:
             self.stalled = True
             try:
-                worker.expose()
+                worker.give_away_jobs(self.mailbox)
             finally:
                 self.return_worker()
+
+    def is_worth_relieving(self) -> bool:
+        """Any thread. Not if a thread that took its place would wait for the same thing."""
+        return True
 
     def take_worker(self) -> Worker | None:
         """Any thread: take the worker for good, if this thread is in a stretch."""

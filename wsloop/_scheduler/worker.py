@@ -5,10 +5,11 @@ from __future__ import annotations
 import cython
 
 if not cython.compiled:
-    from wsloop._native.objects import list_pop, list_size
-    from wsloop._native.system import atomic, count, load, peek
+    from wsloop._cpython.objects import list_pop, list_size
+    from wsloop._native.system import atomic, count, load, monotonic_ns, peek
     from wsloop._scheduler.deque import Deque
     from wsloop._scheduler.job import Job, Mailbox
+    from wsloop._scheduler.reactor import Reactor
     from wsloop._scheduler.shared import Shared
     from wsloop._scheduler.stats import Stats
 
@@ -27,6 +28,8 @@ class Worker:
         shared: Shared
         deque: Deque
         stats: Stats
+        reactor: Reactor | None  # Set before the worker starts, if at all.
+        round_left: int  # Jobs to run before the reactor is asked again.
         slot: Job | None
         slot_allowed: bool
         slot_open: bool
@@ -67,7 +70,7 @@ class Worker:
         return self.push_back(job)
 
     def push_back(self, job: Job) -> int:
-        if self.deque.push(job, self.shared.injector):
+        if not self.deque.push_if_room(job) and self.deque.push(job, self.shared.injector):
             count(self.stats.overflows, 1)
         self.shared.idle.notify_one()
         return 0
@@ -81,7 +84,11 @@ class Worker:
         if not list_size(self.deferred):
             return False
         while list_size(self.deferred):
-            self.schedule(list_pop(self.deferred), True)
+            job: Job = cython.cast(Job, list_pop(self.deferred))
+            if job.pinned is None:
+                self.schedule(job, True)
+            else:
+                job.pinned.deliver(job)
         return True
 
     def expose(self) -> int:
@@ -92,7 +99,26 @@ class Worker:
             self.push_back(job)
         return 0
 
+    def poll_events(self, mailbox: Mailbox) -> int:
+        """As in asyncio's turns, the jobs that are ready now run before the next look."""
+        if self.reactor is not None and self.reactor.wait(None):
+            self.reactor.dispatch()
+        self.begin_round(mailbox)
+        return 0
+
+    def begin_round(self, mailbox: Mailbox) -> int:
+        if self.slot is not None and mailbox.jobs.size():
+            # Pinned jobs cannot be stolen, so let them go first and leave this one in reach.
+            self.expose()
+            self.tick &= ~cython.cast(cython.ulonglong, 1)
+        self.round_left = self.deque.size() + mailbox.jobs.size() + (self.slot is not None)
+        return 0
+
     def next_job(self, mailbox: Mailbox) -> Job | None:
+        if self.reactor is not None:
+            if self.round_left <= 0:
+                self.poll_events(mailbox)
+            self.round_left -= 1
         self.tick += 1
         if self.tick % self.event_interval == 0:
             self.stats.end_run()
@@ -157,11 +183,38 @@ class Worker:
     def park(self, mailbox: Mailbox) -> int:
         self.prepare_to_park(mailbox)
         self.stats.parking()
-        while not self.should_leave_park(mailbox):
-            with cython.nogil:
-                mailbox.parker.park(-1, SPIN_BEFORE_PARKING_NS)
-        self.stats.unparked()
+        has_events = False
+        self.slot_open = False  # A finalizer may wake a job in there, which must end the sleep.
+        try:
+            while not has_events and not self.should_leave_park(mailbox):
+                if self.reactor is None:
+                    with cython.nogil:
+                        mailbox.parker.park(-1, SPIN_BEFORE_PARKING_NS)
+                else:
+                    has_events = True  # A failure must not leave it among the sleepers.
+                    has_events = self.reactor.wait(mailbox.parker)
+        finally:
+            self.slot_open = self.slot_allowed
+            if has_events:
+                self.searching = not self.shared.idle.leave_sleepers(mailbox.parker)
+            self.stats.unparked()
+        if has_events and self.reactor is not None:
+            self.reactor.dispatch()
+            self.begin_round(mailbox)
         return 0
+
+    def give_away_jobs(self, mailbox: Mailbox) -> int:
+        """A busy worker never steals, but it does look at the injector."""
+        self.poll_events(mailbox)
+        self.expose()
+        while self.reactor is not None and (job := self.deque.pop()) is not None:
+            self.shared.inject(job)
+        return 0
+
+    def stretch_seconds(self) -> float:
+        """Any thread. 0 outside a stretch."""
+        began: int = cython.cast(cython.longlong, load(self.stretch_began))
+        return (monotonic_ns() - began) / 1e9 if began else 0
 
     def snapshot(self) -> dict[str, float | None]:
         return {

@@ -2,6 +2,7 @@
 
 from wsloop.sync._broadcast import BroadcastReceiver, BroadcastSender, broadcast
 from wsloop.sync._errors import Closed, Empty, Full, Lagged
+from wsloop.sync._exports import export as _export
 from wsloop.sync._mpsc import (
     OneshotReceiver,
     OneshotSender,
@@ -43,3 +44,7 @@ __all__ = [
     "oneshot",
     "watch",
 ]
+
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        _export(globals()[_name], __name__)

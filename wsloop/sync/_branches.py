@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wsloop._guard.thread import stepping_thread
-from wsloop._loop.steps import AT_HOME
+from wsloop._modes.steps import AT_HOME
 
 
 def check_branches(branches: list[Any]) -> None:
@@ -52,7 +52,7 @@ class _Contest:
         self.running += 1
         task.add_done_callback(self._task_done)
         runtime = getattr(self.loop, "_runtime", None)
-        if runtime is not None and runtime.relay is not None:
+        if runtime is not None and runtime.whole_app:
             runtime.steps.move(task, AT_HOME)
             task.add_done_callback(runtime.steps.forget)
 
@@ -82,7 +82,7 @@ class _Contest:
             self.all_done.set_result(None)
 
 
-async def race_in_tasks(branches: list[Any], first: int) -> tuple[int, Any]:
+async def select_in_tasks(branches: list[Any], first: int) -> tuple[int, Any]:
     loop = asyncio.get_running_loop()
     task: Any = asyncio.current_task()
     contest = _Contest(loop)

@@ -2,12 +2,12 @@ cimport cython
 
 from wsloop._native.system cimport *
 from wsloop._scheduler.fifo cimport Fifo
-from wsloop.sync._channel cimport Channel, End, SendingEnd, admit, new_end, open_channel
+from wsloop.sync._channel cimport ChannelState, End, SendingEnd, admit, new_end, open_channel
 from wsloop.sync._permits cimport MAX_PERMITS
 from wsloop.sync._wait cimport CLOSED, LAGGED, PENDING, READY, Wait
 
 @cython.final
-cdef class History(Channel):
+cdef class History(ChannelState):
     cdef Fifo kept
     cdef int64_t capacity, sent
 

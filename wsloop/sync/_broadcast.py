@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import cython
 
+from wsloop.sync._blocking import Sleeper
 from wsloop.sync._errors import Empty, Lagged, whole_number
 
 if not cython.compiled:
     from typing import Any
 
     from wsloop._scheduler.fifo import Fifo
-    from wsloop.sync._channel import Channel, End, SendingEnd, admit, new_end, open_channel
+    from wsloop.sync._channel import ChannelState, End, SendingEnd, admit, new_end, open_channel
     from wsloop.sync._permits import MAX_PERMITS
     from wsloop.sync._wait import CLOSED, LAGGED, PENDING, READY, Wait
 
 
-class History(Channel):
+class History(ChannelState):
     """Values are numbered as they are sent. A receiver's cursor is the number of its next."""
 
     if not cython.compiled:
@@ -66,6 +67,7 @@ class BroadcastSender(SendingEnd):
     def send(self, value: object) -> int:
         """Send without waiting, over the oldest value if need be. Return the receiver count."""
         history = history_of(self)
+        history.note_change()
         history.hold()
         try:
             receivers = 0 if self.is_shut else history.receivers
@@ -99,6 +101,10 @@ class BroadcastReceiver(End):
 
     def try_recv(self) -> Any:
         return self.channel.try_now(self.blank(0))
+
+    def blocking_recv(self, timeout: Any = None) -> Any:
+        """As `recv`, for a plain thread."""
+        return self.channel.block(self.blank(0), Sleeper("recv", timeout))
 
     def resubscribe(self) -> Any:
         """A new receiver, for the values sent from now on."""

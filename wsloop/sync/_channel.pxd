@@ -5,9 +5,9 @@ from wsloop.sync._wait cimport READY, Party, Queue, Resource, Wait
 
 cdef int UNTIL_CLOSED
 
-cdef class Channel(Resource):
+cdef class ChannelState(Resource):
     cdef Py_ssize_t senders, receivers
-    cdef Queue listening, mourning
+    cdef Queue listening, awaiting_close
 
     cdef int attempt_transfer(self, Wait wait) except -1
     cdef int end_closed(self, End end) except -1
@@ -16,7 +16,7 @@ cdef class Channel(Resource):
     cdef send_error(self, End end, value)
 
 cdef class End(Party):
-    cdef Channel channel
+    cdef ChannelState channel
     cdef bint is_shut, sends
     cdef int64_t cursor
     cdef object __weakref__
@@ -31,6 +31,6 @@ cdef class SendingEnd(End):
     pass
 
 @cython.locals(end=End)
-cdef End new_end(kind, Channel channel)
+cdef End new_end(kind, ChannelState channel)
 cdef void admit(End end) noexcept
-cdef tuple open_channel(Channel channel, sender_class, receiver_class)
+cdef tuple open_channel(ChannelState channel, sender_class, receiver_class)

@@ -16,21 +16,21 @@ if not cython.compiled:
 UNTIL_CLOSED = -1  # Each channel numbers its own operations from 0.
 
 
-class Channel(Resource):
+class ChannelState(Resource):
     if not cython.compiled:
         senders: int
         receivers: int
         listening: Queue  # Receivers, for a value.
-        mourning: Queue  # Senders, for the last receiver to close.
+        awaiting_close: Queue  # Senders, for the last receiver to close.
 
     def __cinit__(self) -> None:
         self.listening = Queue.__new__(Queue)
-        self.mourning = Queue.__new__(Queue)
+        self.awaiting_close = Queue.__new__(Queue)
 
     def attempt(self, wait: Wait) -> int:
         if wait.operation != UNTIL_CLOSED:
             return self.attempt_transfer(wait)
-        return self.mourning.add(wait) if self.receivers else READY
+        return self.awaiting_close.add(wait) if self.receivers else READY
 
     def attempt_transfer(self, wait: Wait) -> int:
         return READY
@@ -38,7 +38,7 @@ class Channel(Resource):
     def end_closed(self, end: End) -> int:
         """Under the mutex, once the end is no longer counted."""
         if not self.receivers:
-            self.signal_all(self.mourning)
+            self.signal_all(self.awaiting_close)
         if not self.senders or (end.queued and not end.sends):
             self.signal_all(self.listening)
         return 0
@@ -63,13 +63,13 @@ class End(Party):
     """It closes at the end of a `with` block, or else when it is garbage collected."""
 
     if not cython.compiled:
-        channel: Channel
+        channel: ChannelState
         sends: bool
         is_shut: bool  # This and the cursor are under the channel's mutex.
         cursor: int
 
     def __cinit__(self, channel: Any = None) -> None:
-        if not isinstance(channel, Channel):
+        if not isinstance(channel, ChannelState):
             raise TypeError(
                 "senders and receivers come from wsloop.sync's oneshot(), mpsc(), broadcast() "
                 "and watch()"
@@ -116,6 +116,7 @@ class End(Party):
 
     def close(self) -> None:
         """Close this end. Its clones stay open."""
+        self.channel.note_change()
         self.channel.hold()
         self.shut()
         self.channel.let_go()
@@ -147,7 +148,7 @@ class SendingEnd(End):
         return closed
 
 
-def new_end(kind: Any, channel: Channel) -> End:
+def new_end(kind: Any, channel: ChannelState) -> End:
     end: End = kind.__new__(kind, channel)
     return end
 
@@ -161,7 +162,7 @@ def admit(end: End) -> None:
         end.channel.receivers += 1
 
 
-def open_channel(channel: Channel, sender_class: Any, receiver_class: Any) -> tuple[Any, Any]:
+def open_channel(channel: ChannelState, sender_class: Any, receiver_class: Any) -> tuple[Any, Any]:
     sender, receiver = new_end(sender_class, channel), new_end(receiver_class, channel)
     admit(sender)
     admit(receiver)

@@ -1,16 +1,16 @@
 cimport cython
 
-from wsloop._native.objects cimport *
+from wsloop._cpython.objects cimport *
 from wsloop._native.system cimport *
 from wsloop._scheduler.fifo cimport Fifo
-from wsloop.sync._channel cimport Channel, End, SendingEnd, admit, new_end, open_channel
+from wsloop.sync._channel cimport ChannelState, End, SendingEnd, admit, new_end, open_channel
 from wsloop.sync._permits cimport MAX_PERMITS, Permits
-from wsloop.sync._wait cimport CLOSED, PENDING, READY, Wait
+from wsloop.sync._wait cimport CLOSED, PENDING, READY, Wait, observer
 
 cdef int RECEIVE, RECEIVE_MANY, RECEIVE_OR_NONE, SEND, SEND_LAST, RESERVE
 
 @cython.final
-cdef class Pipe(Channel):
+cdef class Pipe(ChannelState):
     cdef Fifo buffer
     cdef Permits room
     cdef int64_t capacity
@@ -52,6 +52,7 @@ cdef class OneshotReceiver(Outlet):
 cdef class Inlet(Outlet):
     pass
 
+cdef offered(ChannelState channel, value)
 cdef Pipe pipe_of(End end)
 @cython.locals(pipe=Pipe)
 cdef Pipe new_pipe(int64_t capacity)

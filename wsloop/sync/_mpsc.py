@@ -6,16 +6,17 @@ from types import GenericAlias
 
 import cython
 
+from wsloop.sync._blocking import Sleeper
 from wsloop.sync._errors import Closed, Empty, Full, handing_back, whole_number
 
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._native.objects import list_push
+    from wsloop._cpython.objects import list_push
     from wsloop._scheduler.fifo import Fifo
-    from wsloop.sync._channel import Channel, End, SendingEnd, admit, new_end, open_channel
+    from wsloop.sync._channel import ChannelState, End, SendingEnd, admit, new_end, open_channel
     from wsloop.sync._permits import MAX_PERMITS, Permits
-    from wsloop.sync._wait import CLOSED, PENDING, READY, Wait
+    from wsloop.sync._wait import CLOSED, PENDING, READY, Wait, observer
 
 RECEIVE = 0
 RECEIVE_MANY = 1
@@ -25,7 +26,7 @@ SEND_LAST = 4
 RESERVE = 5
 
 
-class Pipe(Channel):
+class Pipe(ChannelState):
     """Each unit of capacity is in `room`, set aside for a sender, or filled in the buffer."""
 
     if not cython.compiled:
@@ -69,6 +70,14 @@ class Pipe(Channel):
             self.rouse()
         return READY
 
+    def note_outcome(self, wait: Wait, outcome: int) -> int:
+        if outcome != READY or wait.operation < RECEIVE:
+            return self.note_reading()  # An end has closed.
+        if wait.operation < SEND:
+            for value in wait.value if wait.operation == RECEIVE_MANY else [wait.value]:
+                observer.got(self, value)
+        return 0
+
     def withdraw(self, wait: Wait) -> int:
         self.room.take_back(self, wait)
         self.rouse()
@@ -99,7 +108,7 @@ class Pipe(Channel):
     def end_closed(self, end: End) -> int:
         if not self.receivers:
             self.room.close(self)
-            self.signal_all(self.mourning)
+            self.signal_all(self.awaiting_close)
         self.rouse()
         return 0
 
@@ -144,20 +153,33 @@ def pipe_of(end: End) -> Pipe:
     return pipe
 
 
+def offered(channel: ChannelState, value: object) -> object:
+    if observer is not None:
+        observer.put(channel, value)
+    return value
+
+
 class Sender(SendingEnd):
     """The sending end of an mpsc channel. Tasks and threads may share it, or each have a clone."""
 
     def send(self, value: object) -> Any:
         """Wait for room, then send. If this is cancelled, the value has not been sent."""
         wait = self.start(SEND, "Sender.send")
-        wait.value = value
+        wait.value = offered(self.channel, value)
         return wait
 
     def try_send(self, value: object) -> None:
         """Send now, or raise Full or Closed."""
         wait = self.blank(SEND)
-        wait.value = value
+        wait.value = offered(self.channel, value)
         self.channel.try_now(wait)
+
+    def blocking_send(self, value: object, timeout: Any = None) -> None:
+        """As `send`, for a plain thread. After a TimeoutError, the value has not been sent."""
+        sleeper = Sleeper("send", timeout)
+        wait = self.blank(SEND)
+        wait.value = offered(self.channel, value)
+        self.channel.block(wait, sleeper)
 
     def reserve(self) -> Any:
         """Wait for room, and return a SendPermit for it."""
@@ -231,6 +253,7 @@ class SendPermit:
         pipe = self.pipe
         was_live = discarded = False
         if pipe is not None:
+            offered(pipe, value)
             pipe.hold()
             try:
                 was_live, discarded = self.is_live, pipe.discards
@@ -276,6 +299,10 @@ class Outlet(End):
         """Return the next value now, or raise Empty or Closed."""
         return self.channel.try_now(self.blank(RECEIVE))
 
+    def blocking_recv(self, timeout: Any = None) -> Any:
+        """As `recv`, for a plain thread."""
+        return self.channel.block(self.blank(RECEIVE), Sleeper("recv", timeout))
+
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self.close()
         pipe_of(self).discard()
@@ -291,6 +318,13 @@ class Receiver(Outlet):
         wait.wanted = wanted
         wait.value = []
         return wait
+
+    def blocking_recv_many(self, limit: Any, timeout: Any = None) -> Any:
+        """As `recv_many`, for a plain thread."""
+        wait = self.blank(RECEIVE_MANY)
+        wait.wanted = whole_number("limit", limit, 1, MAX_PERMITS)
+        wait.value = []
+        return self.channel.block(wait, Sleeper("recv_many", timeout))
 
     def len(self) -> int:
         pipe = pipe_of(self)
@@ -320,7 +354,7 @@ class OneshotSender(SendingEnd):
     def send(self, value: object) -> None:
         """Send the one value, which closes this sender. It never waits."""
         wait = self.blank(SEND_LAST)
-        wait.value = value
+        wait.value = offered(self.channel, value)
         self.channel.try_now(wait)
 
 

@@ -54,18 +54,21 @@ class Notify(Resource):
 
     def notify_one(self) -> None:
         """Wake the task that has waited longest. With none, the next wait ends at once."""
+        self.note_change()
         self.hold()
         self.hand_on(OLDEST)
         self.let_go()
 
     def notify_last(self) -> None:
         """As `notify_one`, for the newest wait."""
+        self.note_change()
         self.hold()
         self.hand_on(NEWEST)
         self.let_go()
 
     def notify_waiters(self) -> None:
         """End every wait made so far. Nothing is stored for later ones."""
+        self.note_change()
         self.hold()
         self.rounds += 1
         self.signal_all(self.waiting)

@@ -1,6 +1,6 @@
 cimport cython
 
-from wsloop._home.home cimport Home
+from wsloop._core.home cimport Home
 from wsloop._native.system cimport *
 
 cdef uint64_t UNARMED, ARMED, WOKEN, CANCELLED
@@ -19,3 +19,5 @@ cdef class Parking:
 
 @cython.locals(parking=Parking)
 cdef Parking new_parking(Home home)
+@cython.locals(parking=Parking)
+cdef Parking thread_parking(wake)

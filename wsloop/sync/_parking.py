@@ -14,8 +14,8 @@ import cython
 if not cython.compiled:
     from typing import Any
 
-    from wsloop._home.home import Home
-    from wsloop._native.system import atomic, compare_and_swap, load
+    from wsloop._core.home import Home
+    from wsloop._native.system import atomic, compare_and_swap, load, publish
 
 UNARMED = 0  # The task has not yet said how to wake it.
 ARMED = 1  # Whoever changes this state schedules the callback.
@@ -27,9 +27,9 @@ get_running_loop: Any = asyncio._get_running_loop
 
 class Parking:
     if not cython.compiled:
-        state: atomic
+        state: atomic  # The swap that arms it releases; partners: those in `wake` and `cancel`.
         home: Home | None  # None on another kind of loop. This and the loop never change.
-        _loop: Any
+        _loop: Any  # None for a plain thread.
         _asyncio_future_blocking: bool  # The task's own.
         callback: Any  # This and the context are handed over by the state.
         context: Any
@@ -51,6 +51,8 @@ class Parking:
                     home.post(home.new_handle(callback, (self,), context))
                 else:
                     home.schedule(home.prepare(blank, callback, (self,), context))
+        elif self._loop is None:
+            callback()
         elif self._loop is get_running_loop():
             self._loop.call_soon(callback, self, context=context)
         else:
@@ -105,4 +107,11 @@ def new_parking(home: Home | None) -> Parking:
             "await it in a task, or use its try_ form"
         )
     parking._asyncio_future_blocking = True
+    return parking
+
+
+def thread_parking(wake: Any) -> Parking:
+    parking: Parking = Parking.__new__(Parking)
+    parking.callback = wake
+    publish(parking.state, ARMED)
     return parking

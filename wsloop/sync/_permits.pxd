@@ -1,7 +1,7 @@
 cimport cython
 
 from wsloop._native.system cimport *
-from wsloop.sync._wait cimport CLOSED, NOTHING_TO_WAIT_FOR, PENDING, READY, Resource, Wait
+from wsloop.sync._wait cimport CLOSED, NOTHING_TO_WAIT_FOR, PENDING, READY, Resource, Wait, observer
 
 cdef int64_t MAX_PERMITS
 cdef int ENTER, GUARD, PERMIT, WRITE

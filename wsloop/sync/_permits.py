@@ -9,7 +9,15 @@ from wsloop.sync._errors import Closed, whole_number
 if not cython.compiled:
     from typing import Any
 
-    from wsloop.sync._wait import CLOSED, NOTHING_TO_WAIT_FOR, PENDING, READY, Resource, Wait
+    from wsloop.sync._wait import (
+        CLOSED,
+        NOTHING_TO_WAIT_FOR,
+        PENDING,
+        READY,
+        Resource,
+        Wait,
+        observer,
+    )
 
 MAX_PERMITS = 2**61 - 1
 
@@ -88,6 +96,11 @@ class Lock(Resource):
             return new_guard(Guard, self, wait.wanted)
         return new_guard(Permit if wait.operation == PERMIT else WriteGuard, self, wait.wanted)
 
+    def note_outcome(self, wait: Wait, outcome: int) -> int:
+        if outcome == READY:
+            observer.lock(self, wait.wanted == self.total)
+        return 0
+
     def request(self, operation: int, count: int, name: str) -> Wait:
         wait = self.start(operation, name)
         wait.wanted = count
@@ -100,6 +113,8 @@ class Lock(Resource):
         return self.try_now(wait)
 
     def leave(self) -> Wait:
+        if observer is not None:
+            observer.unlock(self)
         self.hold()
         is_held = self.permits.available < self.total
         if is_held:
@@ -130,6 +145,10 @@ class Guard:
         source = self.source
         if source is None:
             return 0
+        if observer is not None and self.count > keep:
+            observer.unlock(source)
+            if keep:
+                observer.lock(source, False)
         source.hold()
         given = max(self.count - keep, 0)
         self.count -= given
@@ -232,6 +251,7 @@ class Semaphore(Lock):
 
     def add_permits(self, count: Any) -> None:
         added = cython.declare(cython.longlong, whole_number("permits", count, 0, MAX_PERMITS))
+        self.note_change()
         self.hold()
         fits = self.total + added <= MAX_PERMITS
         if fits:

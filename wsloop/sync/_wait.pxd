@@ -1,16 +1,16 @@
 cimport cython
 
 from wsloop._guard.thread cimport GuardedThread, stepping_thread
-from wsloop._home.home cimport BUDGET, Home
-from wsloop._native.objects cimport has_one_reference
+from wsloop._core.home cimport BUDGET, Home
+from wsloop._cpython.objects cimport has_one_reference
 from wsloop._native.system cimport *
-from wsloop.sync._parking cimport Parking, new_parking
+from wsloop.sync._parking cimport Parking, new_parking, thread_parking
 from wsloop.sync._resumable cimport *
 
 cdef int PENDING, READY, CLOSED, LAGGED, FAILED
 cdef uint64_t FINISHED, FRESH, STARTED, RUNNING
 cdef int64_t SPINS, SPIN_NS
-cdef object get_running_loop
+cdef object get_running_loop, observer
 
 cdef class Resource:
     cdef atomic guard
@@ -22,6 +22,11 @@ cdef class Resource:
     cdef int attempt(self, Wait wait) except -1
     cdef int withdraw(self, Wait wait) except -1
     cdef conclude(self, Wait wait, int outcome)
+    cdef int note_outcome(self, Wait wait, int outcome) except -1
+    @cython.final
+    cdef int note_change(self) except -1
+    @cython.final
+    cdef int note_reading(self) except -1
     cdef int poll(self, Wait wait, Parking parking) except -1
     cdef int abandon(self, Wait wait) except -1
     @cython.locals(wait=Wait)
@@ -29,6 +34,7 @@ cdef class Resource:
     @cython.locals(wait=Wait)
     cdef Wait blank(self, int operation)
     cdef try_now(self, Wait wait)
+    cdef block(self, Wait wait, sleeper)
     @cython.final
     cdef void hold(self) noexcept
     cdef void contend(self) noexcept

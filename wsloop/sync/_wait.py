@@ -23,9 +23,9 @@ import cython
 if not cython.compiled:
     from typing import Any
 
+    from wsloop._core.home import BUDGET, Home
+    from wsloop._cpython.objects import has_one_reference
     from wsloop._guard.thread import GuardedThread, stepping_thread
-    from wsloop._home.home import BUDGET, Home
-    from wsloop._native.objects import has_one_reference
     from wsloop._native.system import (
         atomic,
         back_off,
@@ -38,7 +38,7 @@ if not cython.compiled:
         spin_until,
         swap_attached,
     )
-    from wsloop.sync._parking import Parking, new_parking
+    from wsloop.sync._parking import Parking, new_parking, thread_parking
     from wsloop.sync._resumable import flag, make_resumable, resumer
 
 # The outcomes of an attempt.
@@ -58,6 +58,12 @@ SPINS = 16
 SPIN_NS = 100  # About as long as the mutex is held.
 
 get_running_loop = asyncio._get_running_loop
+observer: Any = None  # The race finder's `order` module, once a loop is checked. Set once.
+
+
+def observe(order: Any) -> None:
+    global observer
+    observer = order
 
 
 class Resource:
@@ -88,6 +94,21 @@ class Resource:
         """With the mutex released: return the operation's result, or raise its error."""
         return wait.value
 
+    def note_outcome(self, wait: Wait, outcome: int) -> int:
+        """Tell the observer what an operation that has happened comes after."""
+        return self.note_reading()
+
+    def note_change(self) -> int:
+        """Before a change that others may learn of, with the mutex released."""
+        if observer is not None:
+            observer.publish(self)
+        return 0
+
+    def note_reading(self) -> int:
+        if observer is not None:
+            observer.acquire(self)
+        return 0
+
     # The protocol.
 
     def poll(self, wait: Wait, parking: Parking | None) -> int:
@@ -104,6 +125,8 @@ class Resource:
                 wait.parking = parking
         finally:
             self.let_go()
+        if observer is not None and outcome != PENDING:
+            self.note_outcome(wait, outcome)
         return outcome
 
     def abandon(self, wait: Wait) -> int:
@@ -139,6 +162,21 @@ class Resource:
         """For a blank wait. It joins no queue, so `conclude` may be told PENDING."""
         wait.impatient = True
         return self.conclude(wait, self.poll(wait, None))
+
+    def block(self, wait: Wait, sleeper: Any) -> Any:
+        """For a blank wait, on a plain thread."""
+        outcome = FAILED
+        try:
+            while True:
+                state = self.poll(wait, thread_parking(sleeper.wake))
+                if state != PENDING:
+                    outcome = state
+                    break
+                sleeper.sleep()
+        finally:
+            if outcome == FAILED:
+                self.abandon(wait)
+        return self.conclude(wait, outcome)
 
     def hold(self) -> None:
         if not swap_attached(self.guard, 0, 1):
@@ -424,7 +462,7 @@ def advance(
             outcome = wait.resource.poll(wait, None)
             if outcome == PENDING:
                 outcome = FAILED
-                parking = new_parking(home)
+                parking = new_parking(home if observer is None else None)  # It watches call_soon.
                 outcome = wait.resource.poll(wait, parking)
     finally:  # Unlike `except`, it costs nothing when all goes well.
         if outcome == FAILED:
@@ -471,9 +509,9 @@ def force_yield(thread: GuardedThread | None, home: Home | None) -> int:
     if home is not None:
         home.loop._instruments.forced_yields.add()
     if thread is not None:
-        route = thread.loop._steps.route_of(thread.task)
-        if route is not None:
-            route.deferred = True
+        strand = getattr(thread, "strand", None)
+        if strand is not None:
+            strand.deferred = True
     return 0
 
 

@@ -1,7 +1,7 @@
 cimport cython
 
 from wsloop._native.system cimport *
-from wsloop.sync._channel cimport Channel, End, SendingEnd, admit, new_end, open_channel
+from wsloop.sync._channel cimport ChannelState, End, SendingEnd, admit, new_end, open_channel
 from wsloop.sync._parking cimport Parking
 from wsloop.sync._wait cimport CLOSED, READY, Resource, Wait
 
@@ -9,7 +9,7 @@ cdef int CHANGED, TEST_PRESENT, TEST_NEXT
 cdef int64_t UNSEEN
 
 @cython.final
-cdef class Cell(Channel):
+cdef class WatchState(ChannelState):
     cdef object value
     cdef int64_t version
 
@@ -23,4 +23,4 @@ cdef class WatchSender(SendingEnd):
 cdef class WatchReceiver(End):
     pass
 
-cdef Cell cell_of(End end)
+cdef WatchState state_of(End end)

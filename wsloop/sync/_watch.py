@@ -7,7 +7,7 @@ import cython
 if not cython.compiled:
     from typing import Any
 
-    from wsloop.sync._channel import Channel, End, SendingEnd, admit, new_end, open_channel
+    from wsloop.sync._channel import ChannelState, End, SendingEnd, admit, new_end, open_channel
     from wsloop.sync._parking import Parking
     from wsloop.sync._wait import CLOSED, READY, Resource, Wait
 
@@ -18,7 +18,7 @@ TEST_NEXT = 2
 UNSEEN = -1
 
 
-class Cell(Channel):
+class WatchState(ChannelState):
     """A receiver's cursor is the last version that it has seen."""
 
     if not cython.compiled:
@@ -60,6 +60,7 @@ class Cell(Channel):
         self.hold()
         value = self.value
         self.let_go()
+        self.note_reading()
         return value
 
     def swap(self, value: object) -> Any:
@@ -71,32 +72,34 @@ class Cell(Channel):
         return previous
 
 
-def cell_of(end: End) -> Cell:
-    cell: Cell = cython.cast(Cell, end.channel, typecheck=True)
-    return cell
+def state_of(end: End) -> WatchState:
+    state: WatchState = cython.cast(WatchState, end.channel, typecheck=True)
+    return state
 
 
 class WatchSender(SendingEnd):
     def send(self, value: object) -> None:
         """Replace the value. With no receiver open, store nothing and raise Closed."""
-        cell = cell_of(self)
-        cell.hold()
-        is_open = cell.receivers > 0 and not self.is_shut
+        state = state_of(self)
+        state.note_change()
+        state.hold()
+        is_open = state.receivers > 0 and not self.is_shut
         if is_open:
-            previous = cell.swap(value)  # noqa: F841 (it must outlive the mutex)
-        cell.let_go()
+            previous = state.swap(value)  # noqa: F841 (it must outlive the mutex)
+        state.let_go()
         if not is_open:
-            raise cell.send_error(self, value)
+            raise state.send_error(self, value)
 
     def send_replace(self, value: object) -> Any:
         """Replace the value, even with no receiver open. Return the one before."""
-        cell = cell_of(self)
-        cell.hold()
+        state = state_of(self)
+        state.note_change()
+        state.hold()
         is_shut = self.is_shut
-        previous = None if is_shut else cell.swap(value)
-        cell.let_go()
+        previous = None if is_shut else state.swap(value)
+        state.let_go()
         if is_shut:
-            raise cell.send_error(self, value)
+            raise state.send_error(self, value)
         return previous
 
     def send_modify(self, function: Any) -> None:
@@ -110,11 +113,12 @@ class WatchSender(SendingEnd):
     def modify(self, function: Any, may_decline: bool) -> bool:
         # No lock is held around the function: it might need the loop lock, whose holder might
         # be waiting to send.
-        cell = cell_of(self)
+        state = state_of(self)
         while True:
-            cell.hold()
-            value, version = cell.value, cell.version
-            cell.let_go()
+            state.hold()
+            value, version = state.value, state.version
+            state.let_go()
+            state.note_reading()
             changed = function(value)
             if changed is None and value is not None:
                 raise TypeError(
@@ -123,28 +127,29 @@ class WatchSender(SendingEnd):
                 )
             if may_decline and changed is value:
                 return False
-            cell.hold()
-            is_shut, is_current = self.is_shut, cell.version == version
+            state.note_change()
+            state.hold()
+            is_shut, is_current = self.is_shut, state.version == version
             if is_current and not is_shut:
-                cell.swap(changed)
-            cell.let_go()
+                state.swap(changed)
+            state.let_go()
             if is_shut:
-                raise cell.send_error(self, changed)
+                raise state.send_error(self, changed)
             if is_current:
                 return True
             value = None
 
     def borrow(self) -> Any:
-        return cell_of(self).read()
+        return state_of(self).read()
 
     def subscribe(self) -> Any:
         """A new receiver, for which the present value counts as seen."""
-        cell = cell_of(self)
-        receiver = new_end(WatchReceiver, cell)
-        cell.hold()
-        receiver.cursor = cell.version
+        state = state_of(self)
+        receiver = new_end(WatchReceiver, state)
+        state.hold()
+        receiver.cursor = state.version
         admit(receiver)
-        cell.let_go()
+        state.let_go()
         return receiver
 
     def receiver_count(self) -> int:
@@ -157,14 +162,15 @@ class WatchSender(SendingEnd):
 class WatchReceiver(End):
     def borrow(self) -> Any:
         """The latest value. It does not become seen."""
-        return cell_of(self).read()
+        return state_of(self).read()
 
     def borrow_and_update(self) -> Any:
-        cell = cell_of(self)
-        cell.hold()
-        self.cursor = cell.version
-        value = cell.value
-        cell.let_go()
+        state = state_of(self)
+        state.hold()
+        self.cursor = state.version
+        value = state.value
+        state.let_go()
+        state.note_reading()
         return value
 
     def changed(self) -> Any:
@@ -180,10 +186,10 @@ class WatchReceiver(End):
         return wait
 
     def has_changed(self) -> bool:
-        cell = cell_of(self)
-        cell.hold()
-        changed = self.cursor != cell.version
-        cell.let_go()
+        state = state_of(self)
+        state.hold()
+        changed = self.cursor != state.version
+        state.let_go()
         return changed
 
     def mark_changed(self) -> None:
@@ -206,6 +212,6 @@ class WatchReceiver(End):
 
 def watch(value: object) -> tuple[Any, Any]:
     """A channel that holds one value, and tells its receivers when it is replaced."""
-    cell: Cell = cython.cast(Cell, Cell.__new__(Cell))
-    cell.value = value
-    return open_channel(cell, WatchSender, WatchReceiver)
+    state: WatchState = cython.cast(WatchState, WatchState.__new__(WatchState))
+    state.value = value
+    return open_channel(state, WatchSender, WatchReceiver)

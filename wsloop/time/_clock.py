@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import math
+import socket
 import sys
 from typing import Any
 
@@ -42,7 +44,8 @@ class Clock:
 
     def _when_idle(self) -> int:
         """The loop has timers and nothing to run. Return how many ms it may sleep."""
-        if self._pool_is_busy() or self._workers_are_busy():
+        # In this order: a worker has woken by the time that it has read its socket.
+        if self._pool_is_busy() or self._a_connection_is_ready() or self._workers_are_busy():
             return WHILE_OTHERS_WORK_MS
         if self._next_deadline() == math.inf:
             return WITH_NO_DEADLINE_MS
@@ -63,6 +66,18 @@ class Clock:
         at_work = pool["num_blocking_threads"] - pool["num_idle_blocking_threads"]
         return bool(at_work or pool["blocking_queue_depth"] or self._loop._joins_threads)
 
+    def _a_connection_is_ready(self) -> bool:
+        """In service mode the workers poll them, and one may be about to wake."""
+        if self._loop._driver.service is None:
+            return False
+        for reference in self._loop._transports.valuerefs():
+            transport: Any = reference()
+            sock = getattr(transport, "_sock", None)
+            with contextlib.suppress(OSError):  # It has nothing, or a worker is closing it.
+                if sock is not None and transport.is_reading() and sock.recv(1, socket.MSG_PEEK):
+                    return True
+        return False
+
     def _workers_are_busy(self) -> bool:
         runtime = self._loop._runtime
         if runtime is None or not runtime.started:
@@ -70,8 +85,9 @@ class Clock:
         driving = current_thread() is not None  # In whole-app mode, a worker may be asking.
         return (
             runtime.shared.has_work()
+            or any(thread.has_pinned_work() for thread in runtime.pool.threads())
             or runtime.shared.idle.parked() + driving < len(runtime.workers)
-            or any(thread.task is not None for thread in runtime.crew.threads())
+            or any(thread.task is not None for thread in runtime.pool.threads())
         )
 
 

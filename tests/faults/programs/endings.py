@@ -77,16 +77,17 @@ async def signalled(stage, name, handler):
 
 
 def ctrl_c_lands_on_a_worker(stage):
-    """The system may pick any thread, and here the main one is asleep."""
+    """The system may pick any thread that has run the program's code. The main one is asleep."""
 
-    def strike():
-        worker = next(each for each in threading.enumerate() if "worker" in each.name)
-        signal.pthread_kill(worker.ident, signal.SIGINT)
+    async def own_thread():
+        return threading.current_thread()
 
     async def main():
         await stage.get_busy()
         stage.busy.cancel()
-        threading.Timer(0.05, strike).start()
+        worker = await stage.start(own_thread())
+        assert "worker" in worker.name
+        threading.Timer(0.05, signal.pthread_kill, (worker.ident, signal.SIGINT)).start()
         await wait_for_the_end()
 
     stage.run(main())

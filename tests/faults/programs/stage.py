@@ -7,7 +7,8 @@ import os
 import socket
 
 import wsloop
-from tests.load.modes import MODES, worker_polls
+from tests.load.modes import MODES, finishing_every_proof, worker_polls
+from wsloop._cpython.compat import StockLoop
 
 BLOCK = bytes(1 << 19)
 DIGEST = hashlib.sha256(BLOCK * 4).digest()
@@ -47,7 +48,7 @@ class Stage:
 
     def new_loop(self, **options):
         if self.options is None:
-            return asyncio.SelectorEventLoop()
+            return StockLoop()
         return wsloop.new_event_loop(**{"workers": WORKERS} | self.options | options)
 
     def run(self, main):
@@ -64,8 +65,9 @@ class Stage:
     async def get_busy(self):
         """Return once the workers have work, which goes on until it is cancelled."""
         loop = asyncio.get_running_loop()
-        while self.options is not None and not worker_polls(loop):
-            await self.work()
+        with finishing_every_proof():
+            while self.options is not None and not worker_polls(loop):
+                await self.work()
         self.busy = asyncio.create_task(self.keep_working())
 
     async def while_busy(self, program, *arguments):

@@ -1,0 +1,1 @@
+"""Everything that depends on CPython's private names and layouts, or on its version."""

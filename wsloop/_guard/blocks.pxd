@@ -1,0 +1,1 @@
+from wsloop._cpython.threads cimport *

@@ -1,0 +1,1 @@
+# Compiled, as each large read asks.

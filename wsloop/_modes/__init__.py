@@ -1,0 +1,1 @@
+"""What becomes a strand in each mode, and how its steps run."""

@@ -1,0 +1,1 @@
+from wsloop._native.thread_stack cimport *

@@ -1,0 +1,1 @@
+from wsloop._cpython.classes cimport set_full_name
