@@ -1,4 +1,8 @@
-"""Measure wsloop beside its peers; write JSON, a Markdown table and an SVG chart."""
+"""Measure wsloop beside its peers; print the tables, and save the samples.
+
+benchmarks.services and benchmarks.programs measure whole programs, and benchmarks.publish
+writes the documentation's figures.
+"""
 
 import argparse
 import os
@@ -8,12 +12,12 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from . import chart, runner, tables
+from . import runner, tables
 from .catalog import SUITES, WORKLOADS, package_of
 from .results import DIRECTORY, Results
 
 
-def _names_from(known: Collection[str]) -> Callable[[str], list[str]]:
+def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
     def parse(text: str) -> list[str]:
         names = text.lower().replace(",", " ").split()
         for name in names:
@@ -24,7 +28,7 @@ def _names_from(known: Collection[str]) -> Callable[[str], list[str]]:
     return parse
 
 
-def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not (value := kind(text)) > 0:
             raise argparse.ArgumentTypeError(f"must be above 0, got {text}")
@@ -48,13 +52,13 @@ def _parser() -> argparse.ArgumentParser:
         ("--loops", loops),
     ):
         parser.add_argument(
-            flag, type=_names_from(known), default=[], help="names, with commas (default: all)"
+            flag, type=names_from(known), default=[], help="names, with commas (default: all)"
         )
     add = parser.add_argument
     add("--python", default=sys.executable, help="the interpreter to measure (default: this one)")
-    add("--rounds", type=_positive(int), default=5, help="processes for each figure (default: 5)")
-    add("--seconds", type=_positive(float), default=0.3, help="length of a sample (default: 0.3)")
-    add("--timeout", type=_positive(float), default=20, help="give up on a process (default: 20)")
+    add("--rounds", type=positive(int), default=5, help="processes for each figure (default: 5)")
+    add("--seconds", type=positive(float), default=0.3, help="length of a sample (default: 0.3)")
+    add("--timeout", type=positive(float), default=20, help="give up on a process (default: 20)")
     add("--out", type=Path, default=DIRECTORY, help="folder for the results")
     return parser
 
@@ -93,7 +97,6 @@ def main(arguments: list[str] | None = None) -> int:
             f"nothing chosen runs on Python {results.build}: some workloads need a free-threaded "
             "build, and the peers come with `pip install -e '.[bench]'`"
         )
-    options.out.mkdir(parents=True, exist_ok=True)
 
     try:
         runner.run(
@@ -109,13 +112,7 @@ def main(arguments: list[str] | None = None) -> int:
     print(tables.render([results]))
     ours_failed = any(package_of(c) == "wsloop" for cs in results.failures.values() for c in cs)
 
-    path = options.out / f"{results.build}.json"
-    if path.exists():
-        results.keep_others_from(Results.load(path))
-    results.save(path)
-    path.with_suffix(".md").write_text(tables.render([results]))
-    if svg := chart.render(results):
-        path.with_suffix(".svg").write_text(svg)
+    results.merge_into(options.out)
     print(f"results are in {options.out}", file=sys.stderr)
     return int(ours_failed)
 

@@ -21,6 +21,11 @@ METRICS = {
     "bytes": Metric("bytes each", lower_is_better=True),
     "cpu": Metric("% of a core", lower_is_better=True),
     "cost": Metric("µs each", lower_is_better=True),
+    "seconds": Metric("seconds", lower_is_better=True),
+    "process": Metric("seconds, with start-up", lower_is_better=True),
+    "p90": Metric("p90, ms", lower_is_better=True),
+    "lock": Metric("share of the time under the loop lock", lower_is_better=True),
+    "memory": Metric("MB", lower_is_better=True),
 }
 
 
@@ -46,6 +51,7 @@ class Suite:
 
 
 LOOPS = ("uvloop", "asyncio", "zuvloop", "rloop", "wsloop")
+NETWORK_LOOPS = (*LOOPS[:-1], "aiofastnet", "wsloop")  # aiofastnet's transports, on uvloop.
 PAIR = ("uvloop", "wsloop")
 ONE, TWO, EIGHT = (f"wsloop workers={count}" for count in (1, 2, 8))
 THREAD, THREADS = "threading alone, 1 thread", "threading alone, 2 threads"
@@ -66,10 +72,10 @@ SUITES = (
         Workload("threadsafe", "call_soon_threadsafe", "scheduling:threadsafe", LOOPS),
     )),
     Suite("network", "Network", (
-        Workload("protocol", "1 KB echo, protocols", "network:protocols", LOOPS, (1024,)),
-        Workload("streams", "1 KB echo, streams", "network:streams", LOOPS, (1024,)),
-        Workload("large", "100 KB echo, streams", "network:streams", LOOPS, (102_400,)),
-        Workload("tls", "1 KB echo, TLS", "network:streams", LOOPS, (1024, True)),
+        Workload("protocol", "1 KB echo, protocols", "network:protocols", NETWORK_LOOPS, (1024,)),
+        Workload("streams", "1 KB echo, streams", "network:streams", NETWORK_LOOPS, (1024,)),
+        Workload("large", "100 KB echo, streams", "network:streams", NETWORK_LOOPS, (102_400,)),
+        Workload("tls", "1 KB echo, TLS", "network:streams", NETWORK_LOOPS, (1024, True)),
     )),
     Suite("udp", "UDP", (
         Workload("udp", "1 KB echo, UDP", "network:datagrams", LOOPS, (1024,)),
@@ -86,8 +92,8 @@ SUITES = (
     Suite("scaling", "Spawned tasks", (
         Workload("step_1ms", "steps of 1 ms", "scaling:steps", (ONE, TWO, THREADS, EIGHT), (1.0, 2),
                  with_gil=False, entries={THREADS: "scaling:steps_on_threads"}),
-        Workload("step_20us", "steps of 20 µs", "scaling:steps", (ONE, TWO, EIGHT), (0.02, 50),
-                 with_gil=False),
+        Workload("step_20us", "steps of 20 µs", "scaling:steps", (ONE, TWO, THREADS, EIGHT),
+                 (0.02, 50), with_gil=False, entries={THREADS: "scaling:steps_on_threads"}),
         Workload("step_empty", "empty tasks", "scaling:empty_tasks", (ONE, TWO, EIGHT),
                  with_gil=False),
         Workload("tree_cpu", "uneven tree, 2 ms CPU leaves", "scaling:tree", (ONE, TWO), (False,),
@@ -98,8 +104,10 @@ SUITES = (
     Suite("runtimes", "Other ways to use two cores", (
         Workload("uneven", "uneven load", "scaling:uneven", (PER_THREAD, TWO), with_gil=False,
                  entries={PER_THREAD: "scaling:uneven_per_thread"}),
-        Workload("spawn_join", "spawn and join", "scaling:spawn_join", ("tonio", TWO),
-                 with_gil=False, entries={"tonio": "scaling:spawn_join_tonio"}),
+        Workload("spawn_join", "spawn and join", "scaling:spawn_join",
+                 ("uvloop", "mt_asyncio", "tonio", TWO), with_gil=False,
+                 entries={"uvloop": "scaling:create_join", "tonio": "scaling:spawn_join_tonio",
+                          "mt_asyncio": "scaling:spawn_join_mt_asyncio"}),
     )),
     Suite("growth", "Growth", (
         Workload("tasks_100k", "100,000 spawned tasks", "scaling:many_tasks", (TWO,), (100_000,)),
@@ -107,7 +115,7 @@ SUITES = (
         Workload("timers_100k", "100,000 timers", "scaling:many_timers", (TWO,), (100_000,)),
         Workload("timers_1m", "1,000,000 timers", "scaling:many_timers", (TWO,), (10**6,)),
     )),
-    Suite("parallel", "Unmodified apps with parallel=True", (
+    Suite("parallel", "parallel=True, on apps written to be busy in their own code", (
         Workload("fastapi_cpu", "FastAPI, 2 ms of CPU", "web:fastapi_handler",
                  ("uvloop", WHOLE_APP), (2,), with_gil=False),
         Workload("aiohttp_cpu", "aiohttp, 2 ms of CPU", "web:aiohttp_handler",
@@ -121,7 +129,7 @@ SUITES = (
         Workload("parsing", "html.parser", "crawler:parse_on_threads", (THREAD, THREADS),
                  with_gil=False, entries={THREAD: "crawler:parse_on_one_thread"}),
     )),
-    Suite("isolation", "Unmodified gathers in the default mode", (
+    Suite("isolation", "The default mode, on gathers written to suit it", (
         Workload("primes", "counting primes", "isolation:primes", STEALING, with_gil=False),
         Workload("json", "building and hashing JSON", "isolation:documents", STEALING,
                  with_gil=False),
@@ -146,6 +154,39 @@ SUITES = (
 # fmt: on
 
 WORKLOADS = {workload.name: workload for suite in SUITES for workload in suite.workloads}
+
+
+@dataclass(frozen=True)
+class ServiceRow:
+    title: str
+    service: str  # A module of benchmarks.services, less its "_app".
+    path: str
+    needs_database: bool = False
+
+
+SERVICE_ROWS = {
+    "orm": ServiceRow("FastAPI, 50 ORM rows", "fastapi", "/orm", needs_database=True),
+    "json": ServiceRow("FastAPI, 50 rows as JSON", "fastapi", "/json"),
+    "page": ServiceRow("FastAPI, a Jinja page", "fastapi", "/page"),
+    "empty": ServiceRow("FastAPI, empty", "fastapi", "/empty"),
+    "mixed": ServiceRow("FastAPI, one in 20 takes 50 ms", "fastapi", "/empty"),
+    "django-page": ServiceRow("Django, a page", "django", "/page"),
+    "django-empty": ServiceRow("Django, empty", "django", "/empty"),
+    "aiohttp-rows": ServiceRow("aiohttp, 50 rows by asyncpg", "aiohttp", "/rows", True),
+    "aiohttp-json": ServiceRow("aiohttp, 50 rows as JSON", "aiohttp", "/json"),
+    "aiohttp-empty": ServiceRow("aiohttp, empty", "aiohttp", "/empty"),
+}
+SERVICE_PEERS = {
+    "uvloop": "one uvloop",
+    "uvloop-processes": "a uvloop process for each worker",
+    "uvloop-threads": "a uvloop for each thread",
+    "mt-asyncio": "mt-asyncio",
+    "default": "wsloop's default mode",
+    "parallel": "wsloop, parallel=True",
+    "service": "wsloop, service=True",
+}
+# The results of services and programs are saved beside the workloads', under these prefixes.
+SERVICE, PROGRAM = "service ", "program "
 
 
 def package_of(contender: str) -> str:

@@ -26,7 +26,11 @@ def measure(name: str, contender: str) -> dict[str, float]:
 
     package, *settings = contender.split()
     options = {key: ast.literal_eval(value) for key, value in (s.split("=") for s in settings)}
-    factory = importlib.import_module(package).new_event_loop
+    if package == "aiofastnet":
+        base = importlib.import_module("uvloop").new_event_loop
+        factory = importlib.import_module(package).loop_factory(base)
+    else:
+        factory = importlib.import_module(package).new_event_loop
     with asyncio.Runner(loop_factory=lambda: factory(**options)) as runner:
         return runner.run(entry(*workload.args))
 
@@ -34,6 +38,7 @@ def measure(name: str, contender: str) -> dict[str, float]:
 def describe() -> dict[str, object]:
     free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
     packages = {catalog.package_of(c) for w in catalog.WORKLOADS.values() for c in w.contenders}
+    packages |= {"aiohttp", "asyncpg", "django", "fastapi", "sqlalchemy", "uvicorn"}
     return {
         "build": "{}.{}{}".format(*sys.version_info[:2], "t" if free_threaded else ""),
         "python": platform.python_version(),

@@ -30,6 +30,14 @@ class Results:
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=1) + "\n")
 
+    def merge_into(self, folder: Path) -> None:
+        """Replace what this run measured, in the folder's file for this interpreter."""
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / f"{self.build}.json"
+        if path.exists():
+            self.keep_others_from(Results.load(path))
+        self.save(path)
+
     @property
     def build(self) -> str:
         return str(self.machine["build"])
@@ -53,6 +61,9 @@ class Results:
             self.samples[name] = earlier.samples[name]
             if name in earlier.failures:
                 self.failures[name] = earlier.failures[name]
+
+    def names(self, prefix: str) -> list[str]:
+        return sorted(name for name in self.samples if name.startswith(prefix))
 
     def values(self, name: str, contender: str, metric: str = "rate") -> list[float]:
         try:

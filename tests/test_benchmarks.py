@@ -1,17 +1,21 @@
 """The benchmark's machinery. No test here asserts a speed."""
 
 import json
+import shutil
 import sys
 from xml.etree import ElementTree
 
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import chart, publish, runner, tables, targets
+from benchmarks import chart, publish, runner, summary, tables, targets
+from benchmarks.programs import __main__ as programs
 from benchmarks.results import Results
+from benchmarks.services import __main__ as services
+from benchmarks.workloads import harness
 
 MACHINE = {
-    "build": "3.14",
+    "build": "3.14t",
     "python": "3.14.0",
     "free_threaded": False,
     "system": "Linux",
@@ -33,7 +37,7 @@ def results_with(scheduling, network):
 
 def test_table_shows_spread_ratio_and_verdict():
     text = tables.render([results_with(scheduling=2.5, network=1.2)])
-    assert "| ≥ 2x | 2.50x met |" in text
+    assert "| ≥ 1.9x | 2.50x met |" in text
     assert "| ≥ 1.25x | 1.20x **missed** |" in text
     assert "| 1,000 ±10% |" in text
     assert "| 2,500 ±10% (**2.50x**) |" in text
@@ -52,7 +56,7 @@ def test_failed_round_removes_the_figure_and_fails_the_target():
     results.fail("tls", "wsloop", "wrong echo")
     text = tables.render([results])
     assert "| ≥ 1.25x | **failed** |" in text
-    assert "| tls | 3.14 | wsloop | `wrong echo` |" in text
+    assert "| tls | 3.14t | wsloop | `wrong echo` |" in text
 
 
 def test_partial_run_replaces_whole_workloads_only():
@@ -80,17 +84,18 @@ def test_wrong_result_is_reported():
 
 
 def test_publish_rewrites_only_the_marked_part(tmp_path):
-    results_with(2.5, 1.3).save(tmp_path / "3.14.json")
+    results_with(2.5, 1.3).save(tmp_path / "3.14t.json")
     page = tmp_path / "performance.md"
     page.write_text(f"intro\n{publish.BEGIN}stale\n{publish.END}outro\n")
     publish.main(["--results", str(tmp_path), "--docs", str(tmp_path)])
     text = page.read_text()
     assert text.startswith("intro\n") and text.endswith("outro\n")
-    assert "stale" not in text and "2.50x met" in text
+    assert "stale" not in text and "| Queue ping-pong |  | 2.50x | 2.50x uvloop |" in text
+    assert "2.50x met" in (tmp_path / "benchmarks.md").read_text()
     bars = ElementTree.parse(tmp_path / "benchmarks.svg").findall(
         f"{{*}}rect[@fill='{chart.COLOURS['wsloop']}']"
     )
-    assert len(bars) == 11 + 1  # The legend has one too.
+    assert len(bars) == 7 + 1  # The legend has one too.
 
 
 def test_unknown_name_lists_the_known_ones(capsys):
@@ -109,3 +114,46 @@ def test_command_measures_what_was_chosen(tmp_path):
         "queue": 2,
         "udp": 2,
     }
+
+
+def test_sample_is_its_typical_batch(monkeypatch):
+    clock = iter([0, 0.01, 1, 1.1, 2, 2.2])
+    monkeypatch.setattr(harness.time, "perf_counter", lambda: next(clock))
+    monkeypatch.setattr(harness, "SECONDS", 0.3)
+    list(batches := harness.Batches())
+    monkeypatch.undo()
+    assert batches.rate(5) == {"rate": pytest.approx(50)}
+
+
+def test_summary_shows_services_losses_and_a_projection_from_the_locks_share():
+    results = results_with(scheduling=0.5, network=1.3)
+    results.add("service json", "uvloop", {"rate": 100})
+    results.add("service json", "service", {"rate": 150, "lock": 0.125})
+    results.fail("service json", "mt-asyncio", "crashed")
+    for name, seconds in ("a", 0.5), ("b", 1), ("c", 2):
+        results.add(f"program {name}", "asyncio", {"seconds": 1, "process": 2})
+        results.add(f"program {name}", "wsloop", {"seconds": seconds, "process": seconds + 1})
+    text = summary.render(results)
+    assert "as JSON | 150 | 1.50x |  |  | it fails | 12% |" in text
+    assert "as JSON | 1.50x | 6.0x | 12.0x |" in text
+    assert "| `asyncio.run` | 1 | 1 | 0.50x | 1.00x | 2.00x |" in text
+    assert "| The whole process | 1 | 1 | 0.67x | 0.96x | 1.33x |" in text
+    assert "| call_soon chains | uvloop | 0.50x |" in text
+    assert "0.50x **missed**" in text and " met " not in text
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("wrk"), reason="needs wrk")
+def test_service_is_measured(tmp_path):
+    options = f"--rows aiohttp-json --peers service --rounds 1 --out {tmp_path}"
+    assert services.main(options.split()) == 0
+    (path,) = tmp_path.glob("*.json")
+    metrics = Results.load(path).samples["service aiohttp-json"]["service"]
+    assert metrics.keys() == {"rate", "lock", "memory"}
+
+
+def test_program_whose_output_differs_is_an_error(tmp_path):
+    program = tmp_path / "tells.py"
+    program.write_text("import sys; print('wsloop' in sys.modules)")
+    with pytest.raises(SystemExit, match="tells printed different things"):
+        programs.compare(program, 1, Results(MACHINE))

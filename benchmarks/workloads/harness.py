@@ -1,6 +1,7 @@
 """Timing, checking and calibrated CPU work, shared by the workloads."""
 
 import os
+import statistics
 import time
 from collections.abc import Awaitable, Callable, Iterator
 
@@ -33,7 +34,8 @@ class Batches:
             self._durations.append(time.perf_counter() - start)
 
     def rate(self, operations: int) -> Sample:
-        return {"rate": operations / min(self._durations)}
+        """That of the typical batch: the fastest would hide collections and stalls."""
+        return {"rate": operations / statistics.median(self._durations)}
 
 
 async def rate(batch: Callable[[], Awaitable[None]], operations: int) -> Sample:

@@ -33,21 +33,25 @@ async def steps(milliseconds: float, times: int) -> Sample:
 
 def steps_on_threads(milliseconds: float, times: int) -> Sample:
     """The same work with no loop at all: what this machine's two cores allow."""
-    count, total = spins(milliseconds), STEPPERS * times
-    batches = Batches()
+    count = spins(milliseconds)
+
+    def share(steps: int) -> int:
+        return sum(spin(count) for _ in range(steps))
+
+    half, batches = STEPPERS * times // 2, Batches()
     with ThreadPoolExecutor(2) as threads:
         for _ in batches:
-            check(list(threads.map(spin, [count] * total)), [spin_result(count)] * total)
-    return batches.rate(total)
+            check(list(threads.map(share, [half] * 2)), [spin_result(count) * half] * 2)
+    return batches.rate(2 * half)
 
 
 async def _one() -> int:
     return 1
 
 
-async def _spawn_and_join(count: int) -> int:
+async def _spawn_and_join(count: int, spawn: Callable[[Any], Any] = wsloop.spawn) -> int:
     total = 0
-    for task in [wsloop.spawn(_one()) for _ in range(count)]:
+    for task in [spawn(_one()) for _ in range(count)]:
         total += await task
     return total
 
@@ -121,12 +125,23 @@ def uneven_per_thread() -> Sample:
 PARENTS, CHILDREN = 50, 100
 
 
-async def spawn_join() -> Sample:
+async def spawn_join(spawn: Callable[[Any], Any] = wsloop.spawn) -> Sample:
     async def batch() -> None:
-        parents = [wsloop.spawn(_spawn_and_join(CHILDREN)) for _ in range(PARENTS)]
+        parents = [spawn(_spawn_and_join(CHILDREN, spawn)) for _ in range(PARENTS)]
         check([await parent for parent in parents], [CHILDREN] * PARENTS)
 
     return await rate(batch, PARENTS * CHILDREN)
+
+
+async def create_join() -> Sample:
+    return await spawn_join(asyncio.create_task)
+
+
+def spawn_join_mt_asyncio() -> Sample:
+    import mt_asyncio.asyncio as mt
+
+    sample: Sample = mt.run(spawn_join(mt.create_task), threads=2)
+    return sample
 
 
 def spawn_join_tonio() -> Sample:
