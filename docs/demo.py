@@ -1,20 +1,30 @@
-"""wsloop in three acts: an aiohttp app as it is, an uneven fan-out, and a plain gather."""
+"""wsloop in four acts: an aiohttp app, an uneven fan-out, a plain gather, and a service."""
 
 import asyncio
+import contextlib
 import hashlib
+import http.client
 import platform
+import socket
 import sys
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
+import jinja2
+import uvicorn
 from aiohttp import web
+from fastapi import FastAPI
+from fastapi.responses import HTMLResponse
 
 import wsloop
 
 FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
 REQUESTS = 200
 LEAVES = 300
+VISITORS = 8
+VISITS = 100 if FREE_THREADED else 20
 BLOCK = bytes(range(256)) * 16_384
 
 
@@ -72,6 +82,48 @@ async def plain_gather():
     return await asyncio.gather(*[job(25_000 if FREE_THREADED else 8) for _ in range(24)])
 
 
+shop = FastAPI()
+PAGE = jinja2.Template(
+    "{% for book in books %}<li>{{ book.title|title }}: {{ book.price }}{% endfor %}{{ stamp }}",
+    autoescape=True,
+)
+
+
+@shop.get("/shelves/{shelf}", response_class=HTMLResponse)
+async def show_shelf(shelf: int):
+    books = [{"title": f"book {shelf}.{n}", "price": n / 4} for n in range(150)]
+    return PAGE.render(books=books, stamp="" if FREE_THREADED else checksum(1))
+
+
+def visit(address, shelf):
+    with contextlib.closing(http.client.HTTPConnection(*address, timeout=30)) as connection:
+        pages = set()
+        for _ in range(VISITS):
+            connection.request("GET", f"/shelves/{shelf}")
+            pages.add(connection.getresponse().read())
+        return pages
+
+
+def visit_together(address):
+    with ThreadPoolExecutor(VISITORS) as visitors:
+        return list(visitors.map(visit, [address] * VISITORS, range(VISITORS)))
+
+
+async def serve_shop():
+    """Returns the pages served in a second, and the pages themselves."""
+    listener = socket.socket(proto=socket.IPPROTO_TCP)  # asyncio sets TCP_NODELAY only then.
+    listener.bind(("127.0.0.1", 0))
+    listener.listen()
+    server = uvicorn.Server(uvicorn.Config(shop, log_level="warning"))
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        seconds, pages = await asyncio.to_thread(timed, visit_together, listener.getsockname())
+    finally:
+        server.should_exit = True
+        await serving
+    return VISITORS * VISITS / seconds, pages
+
+
 def timed(run, main, **options):
     began = time.perf_counter()
     result = run(main, **options)
@@ -103,7 +155,13 @@ def main():
     ours, results = timed(wsloop.run, plain_gather())
     print(f"   asyncio: {stock:.2f} s; wsloop: {ours:.2f} s ({stock / ours:.1f}x)")
 
-    if not (served and total == expected and results == stock_results):
+    print("\n4. An unmodified FastAPI app with a Jinja page, on uvicorn, with service=True")
+    stock, stock_pages = asyncio.run(serve_shop())
+    ours, pages = wsloop.run(serve_shop(), service=True)
+    print(f"   asyncio: {stock:.0f} pages a second; wsloop: {ours:.0f} ({ours / stock:.1f}x)")
+    same_pages = pages == stock_pages and all(b"<li>Book" in page for (page,) in pages)
+
+    if not (served and total == expected and results == stock_results and same_pages):
         sys.exit("Some results were wrong.")
 
 
