@@ -4,19 +4,29 @@ The order of locks is the loop lock, then one connection's. A thread that needs 
 connection's lets go of the first. One that needs the loop lock *lends* its connection while it
 waits: the loop lock's holder may then use it, which is the only way that the two could deadlock.
 
-A wait for it is brief: no code of the user's runs under it, but for overrides in such a protocol
-as a stream's or a server's.
+A wait for it is brief, unless it is lent, or its owner is in the user's code: a finalizer, or an
+override in a stream's or a server's protocol. If that owner, or the loop lock's holder that it
+waits for, is blocked on a thread lock of the waiter's, the waiter *overtakes* it (see `cycles`).
 """
 
 from __future__ import annotations
 
+import sys
+
 import cython
+
+from wsloop._guard import cycles
+from wsloop._scheduler.lock import class_that_raises
 
 if not cython.compiled:
     from typing import Any
 
+    from wsloop._cpython.frames import current_frame
+    from wsloop._cpython.interrupts import raise_in_thread
     from wsloop._cpython.objects import address, list_pop, list_push, list_size, uncounted
-    from wsloop._guard.rules import Rules
+    from wsloop._cpython.threads import add_headroom
+    from wsloop._guard.rules import HEADROOM, Rules
+    from wsloop._guard.stack import frames_leaving
     from wsloop._native.system import (
         atomic,
         back_off,
@@ -28,10 +38,13 @@ if not cython.compiled:
         set_thread_cell,
         spin_until,
         store,
+        thread_id,
     )
-    from wsloop._scheduler.lock import LoopLock
+    from wsloop._scheduler.lock import FIRST_LOOK_NS, THOROUGH_LOOK_NS, LoopLock
 
 SPIN_NS = 20_000  # Most holds are for one system call.
+OWNED = 0  # With the next, what `acquire` returns if it overtook no thread.
+BORROWED = 1
 
 
 class Writes:
@@ -47,9 +60,11 @@ class Connection:
 
     if not cython.compiled:
         loop_lock: LoopLock  # Never changes.
-        taken: atomic  # The publish in `release` releases; partner: the swap in `acquire`.
-        # Set by the owner before it waits for the loop lock; partner: the load in `acquire`. It is
-        # cleared under that lock, which hands the borrower's writes back.
+        # A thread id, or 0. The publish in `release` releases; partner: the swap in `acquire`.
+        # An overtaken owner sees its overtaker's writes through the thread lock that it waits for.
+        owner: atomic
+        # Set by the owner before it waits for the loop lock; partner: the loads in `wait` and
+        # `blocker`. It is cleared under that lock, which hands the borrower's writes back.
         lent: atomic
         writer: Holder | None  # The step whose writes go out at once.
         waiting: list[Writes] | None
@@ -57,22 +72,61 @@ class Connection:
     def __init__(self, loop_lock: LoopLock) -> None:
         self.loop_lock = loop_lock
 
-    def acquire(self) -> bool:
-        """Return False if it is only borrowed."""
-        sleep_at = 0
-        while not compare_and_swap(self.taken, 0, 1):
-            if load(self.lent) and self.loop_lock.held():
-                return False
+    def acquire(self, entry: int) -> int:
+        """Return OWNED, BORROWED or the id of the thread overtaken. `entry` is as `Holder`'s."""
+        return OWNED if compare_and_swap(self.owner, 0, thread_id()) else self.wait(entry)
+
+    def wait(self, entry: int) -> int:
+        """Never raises, as its caller may be going back to a hold that it must have."""
+        began = monotonic_ns()
+        interval, look_at = FIRST_LOOK_NS, began + FIRST_LOOK_NS
+        outcome, interruption = OWNED, None
+        while not outcome and not compare_and_swap(self.owner, 0, thread_id()):
             now = monotonic_ns()
-            sleep_at = sleep_at or now + SPIN_NS
-            if now < sleep_at:
+            if load(self.lent) and self.loop_lock.held():
+                outcome = BORROWED
+            elif now < began + SPIN_NS:
                 spin_until(0)
-            else:
+            elif now < look_at:
                 back_off()
-        return True
+            else:
+                add_headroom(HEADROOM)
+                try:
+                    outcome = self.overtake(entry, now - began, interval == THOROUGH_LOOK_NS)
+                except BaseException as error:
+                    interruption = class_that_raises(error)
+                add_headroom(-HEADROOM)
+                interval = min(2 * interval, THOROUGH_LOOK_NS)
+                look_at = monotonic_ns() + interval
+        if interruption is not None:
+            raise_in_thread(thread_id(), interruption)
+        return outcome
+
+    def blocker(self, owner: int) -> int:
+        return self.loop_lock.running_holder() if load(self.lent) else owner
+
+    def overtake(self, entry: int, waited_ns: int, thorough: bool) -> int:
+        """Return the owner's id if it could be overtaken, or else 0."""
+        owner = load(self.owner)
+        blocker = self.blocker(owner)
+        if not (owner and blocker and current_frame()):
+            return 0
+        # The look is Python code, so it may run finalizers, and those need the guard.
+        evidence = sys.call_tracing(cycles.find_cycle, (blocker, frames_leaving(entry), thorough))
+        if evidence is not None and self.blocker(owner) == blocker:
+            return owner if compare_and_swap(self.owner, owner, thread_id()) else 0
+        watchdog: Any = self.loop_lock.on_long_wait
+        if thorough and watchdog is not None:
+            sys.call_tracing(watchdog, (blocker, waited_ns / 1e9, "a connection's lock"))
+        return 0
 
     def release(self) -> None:
-        publish(self.taken, 0)
+        publish(self.owner, 0)
+
+    def hand_back(self, owner: int, lent: bool) -> None:
+        """If a signal has broken the owner's wait, it may have gone on and released the lock."""
+        if compare_and_swap(self.owner, thread_id(), owner) and lent:
+            store(self.lent, True)
 
     def may_write(self, holder: Holder) -> bool:
         """If not, the caller must `postpone`, so that one step's writes stay together."""
@@ -124,8 +178,12 @@ class Holder:
         rules: Rules
         strand: Any  # The connection's strand that is running, if any.
         held: Connection | None
+        entry: int  # The frame whose exit ends the hold; one more for a compiled call from it.
         borrowed: bool
+        overtaken: int  # The id of the thread whose hold this one is using, or 0.
+        overtaken_had_lent: bool
         outer: list[Connection | None]  # What each `leave` goes back to.
+        outer_entries: list[int]  # Of the holds among those that were let go meanwhile.
         way_in: int  # The frame of the innermost way in that holds a connection's lock.
         outer_ways_in: list[int]
         writing: list[Connection]
@@ -138,32 +196,48 @@ class Holder:
         self.loop_lock = loop_lock
         self.rules = rules
         self.outer = []
+        self.outer_entries = []
         self.outer_ways_in = []
         self.writing = []
         self.path = ()
 
     def enter(self, connection: Connection | None) -> int:
         """Until `leave`, hold this connection's lock and no other."""
+        return self.enter_from(0 if connection is None else current_frame() + 1, connection)
+
+    def enter_from(self, entry: int, connection: Connection | None) -> int:
         list_push(self.outer, self.held)
-        self.swap_lock(connection)
+        if connection is not self.held:
+            if self.held is not None:
+                list_push(self.outer_entries, self.entry)
+            self.swap_lock(connection, entry)
         return 0
 
     def leave(self) -> int:
-        self.swap_lock(list_pop(self.outer))
+        connection: Connection | None = list_pop(self.outer)
+        if connection is not self.held:
+            self.swap_lock(connection, 0 if connection is None else list_pop(self.outer_entries))
         return 0
 
-    def swap_lock(self, connection: Connection | None) -> None:
-        if connection is not self.held:
-            if self.held is not None and not self.borrowed:
+    def swap_lock(self, connection: Connection | None, entry: int) -> None:
+        if self.held is not None:
+            if self.overtaken:
+                self.held.hand_back(self.overtaken, self.overtaken_had_lent)
+            elif not self.borrowed:
                 self.held.release()
-            self.held = None
-            self.borrowed = connection is not None and not connection.acquire()
-            self.held = connection
+        self.held, self.borrowed, self.overtaken = None, False, 0
+        if connection is not None:
+            outcome = connection.acquire(entry)
+            self.held, self.entry = connection, entry
+            if outcome == BORROWED:
+                self.borrowed = True
+            elif outcome != OWNED:
+                self.overtaken, self.overtaken_had_lent = outcome, load(connection.lent) != 0
 
     def enter_by(self, way_in: int, connection: Connection) -> int:
         list_push(self.outer_ways_in, self.way_in)
         self.way_in = way_in
-        return self.enter(connection)
+        return self.enter_from(way_in, connection)
 
     def leave_way_in(self) -> int:
         self.way_in = list_pop(self.outer_ways_in)

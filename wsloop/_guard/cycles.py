@@ -1,4 +1,4 @@
-"""Evidence that the loop lock's holder waits for a thread lock which one of its waiters owns.
+"""Evidence that the holder of one of our locks waits for a thread lock which a waiter owns.
 
 The holder cannot resume until that waiter lets go, so the waiter may run shared code in its place,
 much as a finalizer may run at any point of it. Sleep and I/O are no evidence, and neither is a wait
@@ -78,7 +78,7 @@ def _awaited_lock(frame: FrameType | None, owned: dict[int, Any], owners: set[in
 def find_cycle(holder: int, returning: int, thorough: bool) -> bool | None:
     """None if there is no evidence; else whether the user's own code broke the rule on locks.
 
-    The caller will give the loop lock back once `returning` frames have exited or, if that is 0,
+    The caller will give our lock back once `returning` frames have exited or, if that is 0,
     once the call that it is making has. Only thread locks that outlast that can count. A look at
     other threads stops them all, so unless `thorough` it needs a reason, and sees only the holder.
     """

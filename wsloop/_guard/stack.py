@@ -14,6 +14,7 @@ if not cython.compiled:
         called_directly,
         caller,
         code_flags,
+        current_frame,
         frame_code,
         frame_offset,
         instruction,
@@ -44,6 +45,17 @@ def is_awaited_down_to(frame: int, base: int) -> bool:
             if opcode != SEND and not suspended:
                 return False
         frame = below
+
+
+def frames_leaving(entry: int) -> int:
+    """How many frames exit before a hold ends. `entry` is as `GuardedThread`'s."""
+    frame, leaving = current_frame(), 0
+    while frame != 0 and frame + 1 != entry:
+        leaving += 1
+        if frame == entry:
+            break
+        frame = caller(frame)
+    return leaving
 
 
 def is_called_by_free_code(rules: Rules, frame: int, base: int, way_in: int) -> bool:

@@ -11,11 +11,11 @@ from wsloop._cpython.sections cimport *
 from wsloop._cpython.task_lists cimport lock_changes_hands
 from wsloop._cpython.threads cimport add_headroom
 from wsloop._native.system cimport *
-from wsloop._scheduler.lock cimport LoopLock
+from wsloop._scheduler.lock cimport FIRST_LOOK_NS, THOROUGH_LOOK_NS, LoopLock
 from wsloop._scheduler.shared cimport Shared
 from wsloop._scheduler.thread cimport WorkerThread, current_thread_address
 
-cdef int64_t LONG_NS, BRIEF_NS, PATIENCE_NS, FIRST_LOOK_NS, THOROUGH_LOOK_NS
+cdef int64_t LONG_NS, BRIEF_NS, PATIENCE_NS
 cdef bint WARNINGS_HAVE_A_LOCK
 cdef int LONG_MEMORY
 cdef object NO_TASK, CoroutineType, current_task
@@ -57,12 +57,11 @@ cdef class GuardedThread(WorkerThread):
     cdef int catch_up(self) except -1
     @cython.locals(limit_ns=int64_t, stalled_since=int64_t, in_warnings=int)
     cdef bint wait(self, int64_t began_ns, uint64_t entry) except -1
-    @cython.locals(frame=uint64_t, returning=int)
     cdef bint finds_cycle(self, uint64_t holder, uint64_t entry, bint thorough) except -1
     cdef int overtake(self, uint64_t holder, uint64_t entry) except -1
     cdef int expect_exit(self, uint64_t frame) except -1
     cdef int64_t hand_back(self) except -1
-    @cython.locals(expect_long=bint, now=int64_t)
+    @cython.locals(borrower=Holder, expect_long=bint, now=int64_t)
     cdef int drop(self, uint64_t frame) except -1
     cdef int dropping(self, bint expect_long) except -1
     cpdef int adopt(self, list requests) except -1

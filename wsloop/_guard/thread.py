@@ -63,13 +63,14 @@ if not cython.compiled:
     )
     from wsloop._guard.stack import (
         call_from_a_framework,
+        frames_leaving,
         is_awaited_down_to,
         is_called_by_free_code,
         outermost_shared,
         returns_to_free_code,
     )
     from wsloop._native.system import atomic, back_off, monotonic_ns, peek, publish
-    from wsloop._scheduler.lock import LoopLock
+    from wsloop._scheduler.lock import FIRST_LOOK_NS, THOROUGH_LOOK_NS, LoopLock
     from wsloop._scheduler.shared import Shared
     from wsloop._scheduler.thread import WorkerThread, current_thread_address
 
@@ -79,9 +80,6 @@ LONG_NS = 50_000
 BRIEF_NS = 5_000
 PATIENCE_NS = 1_000_000
 LONG_MEMORY = 8  # This many short stretches in a row make a site count as short again.
-# A wait for the lock is interrupted to look for a cycle, at intervals that double between these.
-FIRST_LOOK_NS = 4_000_000
-THOROUGH_LOOK_NS = 256_000_000
 
 # What these make is the connection's own until its step ends, so the lock need not be kept.
 ONLY_CREATES = frozenset(["__init__", "create_task", "ensure_future", "gather", "shield"])
@@ -265,11 +263,7 @@ class GuardedThread(WorkerThread):
 
     def finds_cycle(self, holder: int, entry: int, thorough: bool) -> bool:
         """The look is Python code, so it may run finalizers, and those need the guard."""
-        frame, returning = current_frame(), 0
-        if not entry & 1:
-            returning = 1
-            while frame not in (entry, 0):
-                frame, returning = caller(frame), returning + 1
+        returning = frames_leaving(entry)
         publish(self.dropped_at, monotonic_ns())
         try:
             broke_the_rule = sys.call_tracing(cycles.find_cycle, (holder, returning, thorough))
@@ -308,7 +302,8 @@ class GuardedThread(WorkerThread):
         return monotonic_ns()
 
     def drop(self, frame: int) -> int:
-        if self.holder is not None and self.holder.borrowed:
+        borrower = self.holder if self.holder is not None and self.holder.borrowed else None
+        if borrower is not None and not self.overtaken:
             self.entry = 0
             return 0  # The connection's owner would wake up beside us.
         if self.lock_times is not None:
@@ -326,7 +321,11 @@ class GuardedThread(WorkerThread):
         self.entry = 0
         now = self.hand_back() if self.overtaken else self.lock.release()
         publish(self.dropped_at, now)
-        return 0 if self.one_stretch else self.begin_stretch(now, expect_long)
+        if not self.one_stretch:
+            self.begin_stretch(now, expect_long)
+        if borrower is not None:
+            borrower.swap_lock(borrower.held, borrower.entry)  # The loan ended with the lock.
+        return 0
 
     def dropping(self, expect_long: bool) -> int:
         """For subclasses; called while the lock is still held."""

@@ -1,4 +1,4 @@
-"""Tell the user when a thread has waited suspiciously long for the loop lock."""
+"""Tell the user when a thread has waited suspiciously long for one of wsloop's locks."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import traceback
 from wsloop._cpython.compat import current_frames
 
 REPORT_AFTER_SECONDS = 10.0
+LOOP_LOCK = "the loop lock"
 REMEDY = "do not log or call asyncio or an async library while you hold a thread lock"
 
 
@@ -20,16 +21,17 @@ class Watchdog:
         self._reported_at = float("-inf")
         self._reported_a_cycle = False
 
-    def __call__(self, holder: int, seconds: float) -> None:
+    def __call__(self, holder: int, seconds: float, lock: str = LOOP_LOCK) -> None:
         now = time.monotonic()
         if seconds < REPORT_AFTER_SECONDS or self._reported_at > now - seconds:
             return
         self._reported_at = now
         _report(
-            f"a thread has waited {seconds:.0f} s for the loop lock. Either its holder is "
+            f"a thread has waited {seconds:.0f} s for {lock}. Either its holder is "
             f"blocking, or the two have deadlocked; {REMEDY} or a transaction, or do all of that "
             "under @wsloop.serial.",
             holder,
+            lock,
         )
 
     def cycle_found(self, holder: int) -> None:
@@ -40,14 +42,15 @@ class Watchdog:
                 "loop lock. The owner goes ahead, in the middle of the holder's step. To keep "
                 f"steps whole, {REMEDY}.",
                 holder,
+                LOOP_LOCK,
             )
 
 
-def _report(problem: str, holder: int) -> None:
+def _report(problem: str, holder: int, lock: str) -> None:
     frames = current_frames()
     lines = [f"wsloop: {problem}\n"]
     for role, ident in (("holding", holder), ("waiting for", threading.get_ident())):
-        lines.append(f"Thread {ident}, {role} the loop lock:\n")
+        lines.append(f"Thread {ident}, {role} {lock}:\n")
         if ident in frames:
             lines += traceback.format_stack(frames[ident])
     # Not through logging or sys.stderr: their locks may be part of the deadlock.

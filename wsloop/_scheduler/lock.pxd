@@ -6,6 +6,7 @@ from wsloop._native.system cimport *
 from wsloop._scheduler.parker cimport Parker
 
 cdef int64_t LOCKED, RESERVED, SLEEPER, TURN, LOOK_AGAIN_NS, BARGE_NS, SPIN_NS, CHECK_IN_NS, LONG_WAIT_NS
+cdef int64_t FIRST_LOOK_NS, THOROUGH_LOOK_NS
 cdef uint64_t NOBODY, SHELVED
 
 @cython.final

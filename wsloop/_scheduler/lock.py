@@ -55,6 +55,9 @@ BARGE_NS = 10_000
 SPIN_NS = 40_000
 CHECK_IN_NS = 250_000_000
 LONG_WAIT_NS = 1_000_000_000
+# A wait is interrupted to look for a cycle, at intervals that double between these.
+FIRST_LOOK_NS = 4_000_000
+THOROUGH_LOOK_NS = 256_000_000
 
 
 def class_that_raises(error: BaseException) -> type:
