@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import contextvars
+import gc
 import io
 import socket
 import ssl
@@ -10,6 +12,7 @@ import time
 
 import pytest
 
+import wsloop
 from tests.service.support import (
     PATIENCE,
     Trap,
@@ -383,6 +386,83 @@ def test_half_close_keeps_a_reply_that_waits_behind_anothers_write(service, meth
     behind = Behind(type("Target", (Greeter,), {method: answer})())
     assert service(two_roles(behind.target, meddle), client) == b"news reply"
     assert behind.target.calls == [method]
+
+
+def test_nothing_arrives_after_a_close_that_waits_behind_anothers_write(service, tls):
+    wrote, closed, sent = threading.Event(), threading.Event(), threading.Event()
+
+    class Target(Greeter):
+        def data_received(self, data):
+            self.calls.append(data)
+            self.transport.close()
+            self.seems_open = not self.transport.is_closing()
+            self.seems_open |= tls[0] is None and self.transport.is_reading()
+            closed.set()
+
+        def connection_lost(self, error):
+            lost.set()
+
+    async def linger():
+        wrote.set()
+        assert sent.wait(PATIENCE)
+        let_others_in()
+
+    async def write_news():
+        target.transport.write(b"news")
+        await linger()  # This gives up the loop lock, but does not end the step.
+
+    def meddle():
+        target.task = asyncio.create_task(write_news())
+
+    async def client(port):
+        async with both_roles(port, tls[1]) as (first, second):
+            second[1].write(b"go")
+            await happened(wrote)
+            first[1].write(b"quit")
+            await happened(closed)
+            first[1].write(b"more")
+            sent.set()
+            await happened(lost)
+
+    target, lost = Target(), threading.Event()
+    service(two_roles(target, meddle, tls[0]), client)
+    assert (target.calls, target.seems_open) == ([b"quit"], False)
+
+
+@pytest.mark.parametrize("keeper", ["a timer", "a task", "a spawned task", "the loop's callback"])
+def test_finalizers_write_holds_back_no_other(service, keeper):
+    class Echo(Greeter):
+        def data_received(self, data):
+            self.transport.write(data)
+
+    class Ticket:
+        def __del__(self):
+            target.transport.write(b"left")
+            freed.set()
+
+    async def issue():
+        return Ticket()
+
+    def meddle():
+        loop = asyncio.get_running_loop()
+        if keeper == "a timer":
+            loop.call_later(0.01, lambda _: None, Ticket())
+        elif keeper == "the loop's callback":
+            loop.call_soon(lambda _: None, Ticket(), context=contextvars.Context())
+        else:
+            (loop.create_task if keeper == "a task" else wsloop.spawn)(issue())
+
+    async def client(port):
+        async with both_roles(port) as (first, second):
+            second[1].write(b"go")
+            while not await asyncio.to_thread(freed.wait, 0.2):
+                gc.collect()  # Without the GIL, freeing may wait for the thread that made it.
+            heard = [await first[0].readexactly(4)]
+            first[1].write(b"ping")
+            return [*heard, await first[0].readexactly(4)]
+
+    target, freed = Echo(), threading.Event()
+    assert service(two_roles(target, meddle), client) == [b"left", b"ping"]
 
 
 @pytest.mark.parametrize("notify", [False, True], ids=["bare", "close_notify"])

@@ -19,6 +19,7 @@ cdef class Router:
     cdef bint postpone(self, Handle handle) except -1
     cpdef bint prepare_task(self, context) except -1
     cpdef int task_created(self, task) except -1
+    cdef int callback_began(self) except -1
     cdef int callback_ended(self) except -1
     cdef int run_events(self, list handles) except -1
 

@@ -49,6 +49,9 @@ class Router:
     def task_created(self, task: Any) -> int:
         return 0
 
+    def callback_began(self) -> int:
+        return 0
+
     def callback_ended(self) -> int:
         return 0
 
@@ -257,6 +260,7 @@ class Home(Access):
         if self.router is None:
             return self.execute(handle)
         if not self.router.divert(handle):
+            self.router.callback_began()
             try:
                 self.execute(handle)
             finally:
@@ -267,6 +271,8 @@ class Home(Access):
         """As `run`, for a caller that does debug mode's timing itself."""
         if not (handle._cancelled or (self.router is not None and self.router.divert(handle))):
             self.budget = BUDGET
+            if self.router is not None:
+                self.router.callback_began()
             outcome = handle.run()
             if self.router is not None:
                 self.router.callback_ended()

@@ -48,7 +48,7 @@ cdef class Holder:
     cdef readonly object strand
     cdef object future, read_buffer
     cdef readonly Connection held
-    cdef bint borrowed, overtaken_had_lent
+    cdef bint borrowed, in_callback, overtaken_had_lent
     cdef list outer, outer_entries, outer_ways_in, writing
     cdef uint64_t entry, overtaken, way_in
     cdef tuple path

@@ -187,6 +187,7 @@ class Holder:
         way_in: int  # The frame of the innermost way in that holds a connection's lock.
         outer_ways_in: list[int]
         writing: list[Connection]
+        in_callback: bool  # If not, as in a finalizer between two, nothing would end its writes.
         # The future whose callbacks were scheduled last, and the strands that they went to.
         future: Any
         path: tuple[Any, ...]
@@ -259,6 +260,7 @@ class Holder:
         return 0
 
     def end_callback(self) -> int:
+        self.in_callback = False
         self.future = None
         self.path = ()
         while list_size(self.outer_ways_in):

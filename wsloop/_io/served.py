@@ -123,6 +123,8 @@ class Served(Connection):
             return method(*args)
         finally:
             holder.leave()
+            if not holder.in_callback:
+                holder.end_writes()
             if thread is not None:
                 thread.end_own_call(outer)
 
@@ -141,16 +143,13 @@ class Served(Connection):
         access = self.home.claim()
         if access == FOREIGN:
             return self.home.call_from_outside(self.perform_queued, (method, args, in_order))
-        holder = Holder(self.loop_lock, self.rules)
+        holder = Holder(self.loop_lock, self.rules)  # The thread's cell does not keep it alive.
         before = set_current_holder(holder)
         try:
             return self.perform(method, args, in_order)
         finally:
-            try:
-                holder.end_writes()
-            finally:
-                set_current_holder(before)
-                self.home.unclaim(access)
+            set_current_holder(before)
+            self.home.unclaim(access)
 
     def perform_queued(self, method: Any, args: tuple[object, ...], in_order: bool) -> None:
         self.perform(method, args, in_order)

@@ -159,11 +159,16 @@ class Stream(Channel):
             self.lends_buffer = True
 
     def read_ready(self) -> None:
+        served = self.served
         if self.lost:
+            return
+        if served is not None and served.will_close and served.waiting:
+            self.unwatch(READABLE)  # Nothing may arrive after a close, though it waits its turn.
+            served.perform(self.queue_reading, (), True)
             return
         size = cython.declare(cython.Py_ssize_t, 0)
         protocol, layered, lends_buffer = self.protocol, self.layered, self.lends_buffer
-        is_served = self.served is not None
+        is_served = served is not None
         failure = "Fatal read error on socket transport"
         try:
             if lends_buffer:
@@ -275,6 +280,10 @@ class Stream(Channel):
         if self.ahead is not None:
             self.soon(self.deliver_ahead, ())  # The poller cannot know of these bytes.
 
+    def queue_reading(self) -> None:
+        """For TLS, which reads on until the peer has answered its close."""
+        self.soon(self.start_reading, ())
+
     def deliver_ahead(self) -> None:
         if self.ahead is not None and not (self.closing or self.reading_paused):
             self.read_ready()
@@ -284,8 +293,6 @@ class Stream(Channel):
         if served is not None and self.layered and served.waiting:
             self.unwatch(READABLE)  # TLS would drop those writes, so the news follows them.
             served.perform(self.queue_eof, (), True)
-        elif served is not None and not self.layered and served.will_close:
-            self.unwatch(READABLE)
         else:
             self.deliver_eof()
         return 0

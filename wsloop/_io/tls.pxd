@@ -4,6 +4,7 @@ from wsloop._core.home cimport Home
 from wsloop._io.channel cimport Channel
 from wsloop._io.served cimport Served
 from wsloop._io.stream cimport Layer, frozen
+from wsloop._native.io cimport READABLE
 
 cdef object RECORD_SIZE, SSLProtocol, WRAPPED, FLUSHING, AGAIN
 

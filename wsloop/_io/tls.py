@@ -21,6 +21,7 @@ if not cython.compiled:
     from wsloop._io.channel import Channel
     from wsloop._io.served import Served
     from wsloop._io.stream import Layer, frozen
+    from wsloop._native.io import READABLE
 
 _sslproto: Any = sslproto  # Its private names have no type stubs.
 SSLProtocol = _sslproto.SSLProtocol
@@ -129,7 +130,10 @@ class Session(Layer):
 
     def _do_flush(self) -> None:
         if self.served is not None and self.served.must_defer():
+            # What the peer sends meanwhile must come after the flush, as it does under asyncio.
+            self.channel.unwatch(READABLE)
             self.channel.soon(self.carry_on, ())
+            self.channel.soon(self.channel.start_reading, ())
         else:
             SSLProtocol._do_flush(self)
 
@@ -310,6 +314,10 @@ class SSLTransport(StockTransport):  # type: ignore[misc,valid-type]
         self._perform(StockTransport.close, in_order=True)
         if served is not None and not self._closed:
             served.will_close = True
+
+    def is_closing(self) -> bool:
+        served: Served | None = self._connection
+        return (served is not None and served.will_close) or bool(StockTransport.is_closing(self))
 
     def abort(self) -> None:
         self._perform(StockTransport.abort)

@@ -139,8 +139,7 @@ class ChannelTransport(compat.FlowControlMixin):  # type: ignore[misc]
         perform(self, "resume_reading", ())
 
     def is_reading(self) -> bool:
-        channel = channel_of(self)
-        return not (channel.closing or channel.reading_paused)
+        return not (ChannelTransport.is_closing(self) or channel_of(self).reading_paused)
 
     def set_protocol(self, protocol: object) -> None:
         perform(self, "set_protocol", (protocol,))

@@ -65,6 +65,7 @@ cdef class Service(Steps):
     cdef bint is_lent(self, strand, Handle step) noexcept
     cdef bint divert(self, Handle handle) except -1
     cdef int run_serial_step(self, ConnectionStrand strand, Handle step) except -1
+    cdef int callback_began(self) except -1
     cdef int callback_ended(self) except -1
     @cython.locals(thread=WholeAppThread)
     cdef int run_events(self, list handles) except -1

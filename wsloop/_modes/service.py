@@ -124,6 +124,7 @@ class ConnectionStrand(PolledStrand):
         if kind == NEUTRAL or LIBRARY <= kind <= LOCKING:
             thread.claim()
         try:
+            holder.in_callback = True
             holder.enter(self.connection if kind == CONNECTION else None)
             try:
                 outcome = handle.run()
@@ -361,6 +362,7 @@ class Service(Steps):
 
     def run_serial_step(self, strand: ConnectionStrand, step: Handle) -> int:
         self.holder.strand = strand
+        self.callback_began()
         try:
             return self.home.execute(step)
         finally:
@@ -383,6 +385,12 @@ class Service(Steps):
             lock.release()
             back_off()
             lock.acquire(monotonic_ns(), 0)
+
+    def callback_began(self) -> int:
+        holder = self.holder_here()
+        if holder is not None:
+            holder.in_callback = True
+        return 0
 
     def callback_ended(self) -> int:
         holder = self.holder_here()

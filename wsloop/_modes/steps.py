@@ -255,6 +255,7 @@ class Steps(Router):
         thread.strand = self.route_of(task) if strand is None else strand
         thread.thread_bound = was_bound = is_thread_bound(thread.strand, task)
         self.under_way += 1
+        self.callback_began()
         thread.begin_step(task)
         if self.passed_on and task in self.passed_on:
             thread.thread_bound |= self.passed_on.pop(task).hand_to(thread, handle.context)
