@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from wsloop._cpython import compat
+from wsloop._guard.connections import current_holder
 from wsloop._scheduler.thread import current_thread
 
 _STOP_OUTER_RUN = vars(base_events)["_run_until_complete_cb"]
@@ -59,6 +60,12 @@ class Nesting:
         return task.result()
 
     def _check_can_nest(self) -> None:
+        holder = current_holder()
+        if holder is not None and holder.strand is not None:
+            raise RuntimeError(
+                "a nested run cannot start inside a connection, whose tasks would wait for it to "
+                "end; await the coroutine, or give it a loop of its own in asyncio.to_thread"
+            )
         if current_thread() is not None:
             raise RuntimeError(
                 "a nested run needs the thread that started the loop, but this task runs on a "
