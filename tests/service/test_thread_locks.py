@@ -111,6 +111,66 @@ def test_override_waits_for_the_thread_lock(service, tls, news):
     assert order == ["wrote", b"data"]
 
 
+@needs_free_frameworks
+@pytest.mark.parametrize("wants", ["the loop lock", "a lent connection"])
+def test_loop_locks_holder_waits_for_an_override_that_waits_for_the_thread_lock(service, wants):
+    lock, order = threading.Lock(), []
+    held, inside, writing, sent = (threading.Event() for _ in range(4))
+
+    class Counting(Stream):
+        def data_received(self, data):
+            inside.set()
+            with lock:
+                order.append("counted")
+
+    class Bystander(LibrarysProtocol):
+        def connection_made(self, transport):
+            super().connection_made(transport)
+            bystanders.append(transport)
+
+    def broadcast(_):
+        with lock:
+            held.set()
+            assert sent.wait(PATIENCE)
+            let_others_in()
+            if wants == "a lent connection":
+                bystanders[0].write(b"news")
+            else:
+                keep_the_loop_lock()
+            order.append("used")
+
+    def write(_):
+        keep_the_loop_lock()
+        writing.set()
+        scene.target.transport.write(b"news")
+        order.append("wrote")
+
+    @contextlib.asynccontextmanager
+    async def servers():
+        async with scene.server() as stage, protocol_server(Bystander) as side:
+            yield stage, side
+
+    async def client(ports):
+        async with (
+            scene.clients(ports[0]) as [target, speaker, writer],
+            connected(ports[1], 1) as [bystander],
+        ):
+            await bystander[0].readexactly(1)
+            speaker[1].write(b"go")
+            await happened(held)
+            target[1].write(b"data")
+            await happened(inside)
+            writer[1].write(b"go")
+            await happened(writing)
+            bystander[1].write(b"data")
+            sent.set()
+            return await target[0].readexactly(4)
+
+    scene, bystanders = Scene((None, None), Counting, broadcast, write), []
+    assert service(servers(), client) == b"news"
+    assert order == ["used", "counted", "wrote"]
+
+
 def behind_the_loop_lock(service, tls, protocol_class, use, size):
     """The target waits for the loop lock, whose holder waits for the thread lock around `use`."""
     lock, order = threading.Lock(), []
@@ -176,6 +236,36 @@ def test_loop_lock_is_handed_back_after_a_write_elsewhere(service, tls):
         target.transport.write(b"end")
 
     assert behind_the_loop_lock(service, tls, Stream, feed, 3) == b"end"
+
+
+@needs_free_frameworks
+def test_wait_inside_a_try_whose_resource_is_not_yet_made(service):
+    inside, writing = threading.Event(), threading.Event()
+
+    class Slow(Stream):
+        def data_received(self, data):
+            inside.set()
+            assert writing.wait(PATIENCE)
+            let_others_in()
+
+    def broadcast(_):
+        try:
+            writing.set()
+            scene.target.transport.write(b"news")
+            resource = threading.Lock()
+            (lambda: resource.acquire())()
+        finally:
+            resource.release()
+
+    async def client(port):
+        async with scene.clients(port) as [target, speaker]:
+            target[1].write(b"data")
+            await happened(inside)
+            speaker[1].write(b"go")
+            return await target[0].readexactly(4)
+
+    scene = Scene((None, None), Slow, broadcast)
+    assert service(scene.server(), client) == b"news"
 
 
 @needs_free_frameworks

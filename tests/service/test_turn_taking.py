@@ -16,6 +16,8 @@ import wsloop
 from tests.service.support import (
     PATIENCE,
     Trap,
+    answering,
+    asking,
     connected,
     happened,
     protocol_server,
@@ -24,6 +26,7 @@ from tests.service.support import (
 )
 
 FLOOD = bytes(4 << 20)  # Far more than the sockets' buffers take.
+MEMBERS = 300  # A few nested calls for each would pass Python 3.11's recursion limit.
 
 
 def narrow(transport):
@@ -427,6 +430,91 @@ def test_nothing_arrives_after_a_close_that_waits_behind_anothers_write(service,
     target, lost = Target(), threading.Event()
     service(two_roles(target, meddle, tls[0]), client)
     assert (target.calls, target.seems_open) == ([b"quit"], False)
+
+
+def test_writes_that_waited_go_out_one_connection_at_a_time(service, server_tls, client_tls):
+    members, wrote, followed = [], threading.Event(), threading.Event()
+
+    class Member(Greeter):
+        def connection_made(self, transport):
+            super().connection_made(transport)
+            members.append(transport)
+
+        def data_received(self, data):
+            if data == b"first":
+                self.task = asyncio.create_task(lead())
+                return
+            for member in members[:MEMBERS]:
+                member.write(b"B")
+            followed.set()
+
+    async def linger():
+        wrote.set()
+        assert followed.wait(PATIENCE)
+        let_others_in()
+
+    async def lead():
+        for member in members[:MEMBERS]:
+            member.write(b"A")
+        await linger()  # This gives up the loop lock, but does not end the step.
+
+    async def client(port):
+        async with connected(port, MEMBERS, client_tls) as room:
+            for reader, _ in room:
+                await reader.readexactly(1)
+            async with both_roles(port, client_tls) as (leader, follower):
+                leader[1].write(b"first")
+                await happened(wrote)
+                follower[1].write(b"second")
+                return {await reader.readexactly(2) for reader, _ in room}
+
+    assert service(protocol_server(Member, ssl=server_tls, backlog=MEMBERS), client) == {b"AB"}
+
+
+def test_writes_stay_together_after_a_nested_run(service, monkeypatch):
+    half, meddled = threading.Event(), threading.Event()
+
+    @wsloop.serial
+    async def answer():
+        asyncio.get_running_loop().run_until_complete(asyncio.sleep(0))
+        target.transport.write(b"head ")
+        half.set()
+        assert meddled.wait(PATIENCE)
+        target.transport.write(b"body ")
+
+    class Target(Greeter):
+        def data_received(self, data):
+            self.task = wsloop.spawn(answer(), context=contextvars.Context())
+
+    def meddle():
+        target.transport.write(b"news")
+        meddled.set()
+
+    async def client(port):
+        async with both_roles(port) as (first, second):
+            first[1].write(b"question")
+            await happened(half)
+            second[1].write(b"go")
+            return await first[0].readexactly(14)
+
+    monkeypatch.setattr(asyncio, "_nest_patched", True, raising=False)  # As nest_asyncio does.
+    target = Target()
+    assert service(two_roles(target, meddle), client) == b"head body news"
+
+
+def test_nested_run_inside_a_connection_is_refused(service, monkeypatch):
+    @wsloop.serial
+    async def nest(_):
+        loop = asyncio.get_running_loop()
+        with pytest.raises(RuntimeError) as refusal:
+            loop.run_until_complete(loop.create_future())
+        return str(refusal.value), await asyncio.to_thread(asyncio.run, asyncio.sleep(0, "ran"))
+
+    monkeypatch.setattr(asyncio, "_nest_patched", True, raising=False)
+    [(message, remedy)] = service(answering(nest), asking(1))
+    assert "inside a connection" in message
+    assert "asyncio.to_thread" in message
+    assert remedy == "ran"
 
 
 @pytest.mark.parametrize("keeper", ["a timer", "a task", "a spawned task", "the loop's callback"])

@@ -20,6 +20,7 @@ cdef class Router:
     cpdef bint prepare_task(self, context) except -1
     cpdef int task_created(self, task) except -1
     cdef int callback_began(self) except -1
+    cdef bint is_in_callback(self) except -1
     cdef int callback_ended(self) except -1
     cdef int run_events(self, list handles) except -1
 

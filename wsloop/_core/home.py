@@ -52,6 +52,9 @@ class Router:
     def callback_began(self) -> int:
         return 0
 
+    def is_in_callback(self) -> bool:
+        return False
+
     def callback_ended(self) -> int:
         return 0
 
@@ -269,6 +272,7 @@ class Home(Access):
 
     def run_for_caller(self, handle: Handle) -> int:
         """As `run`, for a caller that does debug mode's timing itself."""
+        is_nested = self.router is not None and self.router.is_in_callback()
         if not (handle._cancelled or (self.router is not None and self.router.divert(handle))):
             self.budget = BUDGET
             if self.router is not None:
@@ -278,6 +282,8 @@ class Home(Access):
                 self.router.callback_ended()
             if outcome is not None:
                 self.handle_failure(handle, outcome)
+        if is_nested:
+            cython.cast(Router, self.router).callback_began()  # The outer one goes on.
         return 0
 
     def execute(self, handle: Handle) -> int:

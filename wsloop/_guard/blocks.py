@@ -46,7 +46,11 @@ def to_be_released(frame: FrameType) -> list[Any]:
             value = frame.f_globals.get(variable)
         else:
             value = frame_slot(frame, offset, variable, False)
-            value = value.cell_contents if type(value) is CellType else value
+            if type(value) is CellType:
+                try:
+                    value = value.cell_contents
+                except ValueError:  # It has not been assigned yet.
+                    continue
         for name in names:
             member = inspect.getattr_static(value, name, None)
             value = getattr(value, name, None) if type(member) is MemberDescriptorType else member

@@ -11,6 +11,7 @@ from wsloop._scheduler.lock cimport FIRST_LOOK_NS, THOROUGH_LOOK_NS, LoopLock
 
 cdef int64_t SPIN_NS
 cdef uint64_t OWNED, BORROWED
+cdef dict sleepers
 
 cdef class Holder
 
@@ -28,6 +29,8 @@ cdef class Connection:
     cdef uint64_t acquire(self, uint64_t entry) noexcept
     @cython.locals(interval=int64_t, look_at=int64_t, outcome=uint64_t, interruption=object)
     cdef uint64_t wait(self, uint64_t entry) noexcept
+    @cython.locals(has_loop_lock=bint)
+    cdef void sleep(self) noexcept
     cdef uint64_t blocker(self, uint64_t owner) noexcept
     @cython.locals(owner=uint64_t)
     cdef uint64_t overtake(self, uint64_t entry, int64_t waited_ns, bint thorough) except 1
@@ -64,6 +67,12 @@ cdef class Holder:
     @cython.locals(connection=Connection)
     cdef int end_writes(self) except -1
     cdef int end_callback(self) except -1
+    cdef int end_all_writes(self) except -1
 
+@cython.locals(connection=Connection)
+cdef uint64_t blocker_of(uint64_t holder) noexcept
+@cython.locals(connection=Connection)
+cdef Connection detain(uint64_t holder, uint64_t blocker)
+cdef int let_go(uint64_t holder, Connection connection) except -1
 cpdef Holder current_holder()
 cpdef Holder set_current_holder(Holder holder)

@@ -7,6 +7,7 @@ waits: the loop lock's holder may then use it, which is the only way that the tw
 A wait for it is brief, unless it is lent, or its owner is in the user's code: a finalizer, or an
 override in a stream's or a server's protocol. If that owner, or the loop lock's holder that it
 waits for, is blocked on a thread lock of the waiter's, the waiter *overtakes* it (see `cycles`).
+The loop lock's holder counts as blocked on whatever blocks the connection that it waits for.
 """
 
 from __future__ import annotations
@@ -45,6 +46,10 @@ if not cython.compiled:
 SPIN_NS = 20_000  # Most holds are for one system call.
 OWNED = 0  # With the next, what `acquire` returns if it overtook no thread.
 BORROWED = 1
+
+# By thread id: the connection that a loop lock's holder sleeps for. A dict locks for itself.
+# The sleeper cannot go on until it has removed its entry, so an overtaker removes that first.
+sleepers: dict[int, Connection] = {}
 
 
 class Writes:
@@ -88,7 +93,7 @@ class Connection:
             elif now < began + SPIN_NS:
                 spin_until(0)
             elif now < look_at:
-                back_off()
+                self.sleep()
             else:
                 add_headroom(HEADROOM)
                 try:
@@ -102,8 +107,16 @@ class Connection:
             raise_in_thread(thread_id(), interruption)
         return outcome
 
+    def sleep(self) -> None:
+        has_loop_lock = self.loop_lock.held()
+        if has_loop_lock:
+            sleepers[thread_id()] = self
+        back_off()
+        while has_loop_lock and sleepers.pop(thread_id(), None) is None:
+            back_off()
+
     def blocker(self, owner: int) -> int:
-        return self.loop_lock.running_holder() if load(self.lent) else owner
+        return blocker_of(self.loop_lock.running_holder()) if load(self.lent) else owner
 
     def overtake(self, entry: int, waited_ns: int, thorough: bool) -> int:
         """Return the owner's id if it could be overtaken, or else 0."""
@@ -260,12 +273,39 @@ class Holder:
         return 0
 
     def end_callback(self) -> int:
-        self.in_callback = False
         self.future = None
         self.path = ()
         while list_size(self.outer_ways_in):
             self.leave_way_in()  # Another tool has removed our hooks, or a greenlet has switched.
-        return self.end_writes()
+        return self.end_all_writes()
+
+    def end_all_writes(self) -> int:
+        self.in_callback = True  # Or each write that waited for ours would start this again.
+        try:
+            return self.end_writes()
+        finally:
+            self.in_callback = False
+
+
+def blocker_of(holder: int) -> int:
+    """A loop lock's holder itself, or the owner of the connection that it sleeps for."""
+    connection: Connection | None = sleepers.get(holder)
+    return holder if connection is None else load(connection.owner)
+
+
+def detain(holder: int, blocker: int) -> Connection | None:
+    """If it still sleeps for a connection of `blocker`'s, keep it so until `let_go`."""
+    connection: Connection | None = sleepers.pop(holder, None)
+    if connection is not None and load(connection.owner) != blocker:
+        let_go(holder, connection)
+        return None
+    return connection
+
+
+def let_go(holder: int, connection: Connection | None) -> int:
+    if connection is not None:
+        sleepers[holder] = connection
+    return 0
 
 
 def current_holder() -> Holder | None:

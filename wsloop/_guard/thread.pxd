@@ -1,7 +1,7 @@
 cimport cython
 
 from wsloop._cpython.compat cimport CORO_OFFSET, POINTER, mark_elsewhere, mark_running
-from wsloop._guard.connections cimport Holder
+from wsloop._guard.connections cimport Connection, Holder, blocker_of, detain, let_go
 from wsloop._guard.rules cimport ASYNCIO, FRAMEWORK, HEADROOM, LIBRARY, LOCKING, PARALLEL, Rules, role_on_entry
 from wsloop._guard.stack cimport *
 from wsloop._cpython.frames cimport *
@@ -37,6 +37,7 @@ cdef class GuardedThread(WorkerThread):
     cdef readonly object waiter
     cdef list requests, spare_handles
     cdef object overtaken_task
+    cdef Connection overtaken_sleeps_for
     cdef readonly bint locked
     cdef bint keeps_lock, locked_before_interlude, cancelled_elsewhere, tracing
     cdef bint interrupted, one_stretch, thread_bound
@@ -55,10 +56,11 @@ cdef class GuardedThread(WorkerThread):
     @cython.locals(duration=int64_t)
     cdef int take(self, uint64_t entry) except -1
     cdef int catch_up(self) except -1
-    @cython.locals(limit_ns=int64_t, stalled_since=int64_t, in_warnings=int)
+    @cython.locals(limit_ns=int64_t, stalled_since=int64_t, in_warnings=int, blocker=uint64_t, thorough=bint)
     cdef bint wait(self, int64_t began_ns, uint64_t entry) except -1
-    cdef bint finds_cycle(self, uint64_t holder, uint64_t entry, bint thorough) except -1
-    cdef int overtake(self, uint64_t holder, uint64_t entry) except -1
+    cdef bint finds_cycle(self, uint64_t holder, uint64_t blocker, uint64_t entry, bint thorough) except -1
+    @cython.locals(connection=Connection)
+    cdef bint overtake(self, uint64_t holder, uint64_t blocker, uint64_t entry) except -1
     cdef int expect_exit(self, uint64_t frame) except -1
     cdef int64_t hand_back(self) except -1
     @cython.locals(borrower=Holder, expect_long=bint, now=int64_t)

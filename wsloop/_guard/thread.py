@@ -50,7 +50,7 @@ if not cython.compiled:
     from wsloop._cpython.sections import relock_task, unlock_task
     from wsloop._cpython.task_lists import lock_changes_hands
     from wsloop._cpython.threads import add_headroom
-    from wsloop._guard.connections import Holder
+    from wsloop._guard.connections import Connection, Holder, blocker_of, detain, let_go
     from wsloop._guard.rules import (
         ASYNCIO,
         FRAMEWORK,
@@ -133,6 +133,7 @@ class GuardedThread(WorkerThread):
         cancelled_elsewhere: bool  # This thread has seen that there are requests.
         overtaken: int  # The id of the thread whose hold on the lock this one is using, or 0.
         overtaken_task: Any
+        overtaken_sleeps_for: Connection | None
         interrupted: bool  # Set by `interrupt`; cleared when the step ends.
         profile_hook: int  # This and the rest are for 3.11.
         other_profiler: int
@@ -247,11 +248,11 @@ class GuardedThread(WorkerThread):
                 in_warnings += cycles.leave_warnings()
                 holder = lock.running_holder()
                 if entry and holder:
-                    is_stuck = self.finds_cycle(holder, entry, limit_ns == THOROUGH_LOOK_NS)
+                    blocker, thorough = blocker_of(holder), limit_ns == THOROUGH_LOOK_NS
+                    is_stuck = self.finds_cycle(holder, blocker, entry, thorough)
                     if self.locked:
                         return False
-                    if is_stuck and lock.overtake(holder):
-                        self.overtake(holder, entry)
+                    if is_stuck and self.overtake(holder, blocker, entry):
                         break
                 limit_ns = min(2 * limit_ns, THOROUGH_LOOK_NS)
                 stalled_since = lock.still_waiting(stalled_since)
@@ -261,12 +262,12 @@ class GuardedThread(WorkerThread):
             add_headroom(-HEADROOM)
         return True
 
-    def finds_cycle(self, holder: int, entry: int, thorough: bool) -> bool:
+    def finds_cycle(self, holder: int, blocker: int, entry: int, thorough: bool) -> bool:
         """The look is Python code, so it may run finalizers, and those need the guard."""
         returning = frames_leaving(entry)
         publish(self.dropped_at, monotonic_ns())
         try:
-            broke_the_rule = sys.call_tracing(cycles.find_cycle, (holder, returning, thorough))
+            broke_the_rule = sys.call_tracing(cycles.find_cycle, (blocker, returning, thorough))
         finally:
             publish(self.dropped_at, 0)
             if not self.one_stretch:
@@ -278,15 +279,19 @@ class GuardedThread(WorkerThread):
             watchdog.cycle_found(holder)
         return broke_the_rule is not None
 
-    def overtake(self, holder: int, entry: int) -> int:
-        self.overtaken, self.entry = holder, entry
+    def overtake(self, holder: int, blocker: int, entry: int) -> bool:
+        connection = None if blocker == holder else detain(holder, blocker)
+        if (connection is None and blocker != holder) or not self.lock.overtake(holder):
+            let_go(holder, connection)
+            return False
+        self.overtaken, self.overtaken_sleeps_for, self.entry = holder, connection, entry
         if not entry & 1:
             self.expect_exit(entry)
         if not compat.CURRENT_TASK_IS_PER_THREAD:
             self.overtaken_task = current_task(self.loop)
             if self.overtaken_task is not None:
                 asyncio.tasks._leave_task(self.loop, self.overtaken_task)
-        return 0
+        return True
 
     def expect_exit(self, frame: int) -> int:
         """For subclasses: see that `frame_left` hears of it."""
@@ -298,7 +303,8 @@ class GuardedThread(WorkerThread):
         if task is not None:
             asyncio.tasks._enter_task(self.loop, task)
         self.lock.hand_back(self.overtaken)
-        self.overtaken = 0
+        let_go(self.overtaken, self.overtaken_sleeps_for)
+        self.overtaken, self.overtaken_sleeps_for = 0, None
         return monotonic_ns()
 
     def drop(self, frame: int) -> int:

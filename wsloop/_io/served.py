@@ -124,7 +124,7 @@ class Served(Connection):
         finally:
             holder.leave()
             if not holder.in_callback:
-                holder.end_writes()
+                holder.end_all_writes()
             if thread is not None:
                 thread.end_own_call(outer)
 

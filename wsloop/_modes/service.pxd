@@ -66,6 +66,7 @@ cdef class Service(Steps):
     cdef bint divert(self, Handle handle) except -1
     cdef int run_serial_step(self, ConnectionStrand strand, Handle step) except -1
     cdef int callback_began(self) except -1
+    cdef bint is_in_callback(self) except -1
     cdef int callback_ended(self) except -1
     @cython.locals(thread=WholeAppThread)
     cdef int run_events(self, list handles) except -1

@@ -392,6 +392,10 @@ class Service(Steps):
             holder.in_callback = True
         return 0
 
+    def is_in_callback(self) -> bool:
+        holder = self.holder_here()
+        return holder is not None and holder.in_callback
+
     def callback_ended(self) -> int:
         holder = self.holder_here()
         return 0 if holder is None else holder.end_callback()
