@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -49,6 +50,16 @@ def started(*arguments, cwd, **options):
         finally:
             if process.returncode is None:
                 kill_group(process)
+
+
+def logged_port(server):
+    """Read its stderr up to the line that names its address on loopback."""
+    log = ""
+    while not (address := re.search(r"127\.0\.0\.1:(\d+)", log)):
+        line = server.stderr.readline()
+        assert line, log
+        log += line
+    return address[1]
 
 
 def finish(process, stdin=""):

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import hashlib
-import re
 import signal
 
 import httpx
@@ -72,14 +71,10 @@ def test_fastapi_and_websockets(tmp_path, way):
     programs.write(tmp_path / "policy.py", policy + serve.format(", loop='none'"))
 
     with programs.started(*WAYS[way].split(), cwd=tmp_path) as server:
-        log = ""
-        while not (address := re.search(r"127\.0\.0\.1:\d+", log)):
-            line = server.stderr.readline()
-            assert line, log
-            log += line
+        port = programs.logged_port(server)
         try:
-            check_http(f"http://{address[0]}")
-            check_websocket(f"ws://{address[0]}")
+            check_http(f"http://127.0.0.1:{port}")
+            check_websocket(f"ws://127.0.0.1:{port}")
         finally:
             server.send_signal(signal.SIGINT)
             result = programs.finish(server)

@@ -456,13 +456,9 @@ def test_unmodified_app_from_the_command_line(tmp_path, way):
             return await asyncio.gather(*(get(client, "/") for _ in range(4)))
 
     with programs.started(*WAYS[way].split(), cwd=tmp_path) as server:
-        log = ""
-        while not (address := re.search(r"127\.0\.0\.1:(\d+)", log)):
-            line = server.stderr.readline()
-            assert line, log
-            log += line
+        port = programs.logged_port(server)
         try:
-            assert sorted(asyncio.run(meet(address[1]))) == [0, 1, 2, 3]
+            assert sorted(asyncio.run(meet(port))) == [0, 1, 2, 3]
         finally:
             server.send_signal(signal.SIGINT)
             result = programs.finish(server)
